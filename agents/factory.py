@@ -1,0 +1,65 @@
+"""Builds the agent that a config names, with its variants stacked on it."""
+
+import inspect
+import itertools
+from collections.abc import Sequence
+
+import gin
+
+from agents.dqn import DQNAgent
+from agents.errors import ConfigError
+from agents.protocol import Agent
+from agents.task import Task
+from networks import ObservationError
+
+
+def _family(cls: type[Agent]) -> type[Agent]:
+    """The first complete agent that `cls` descends from."""
+    agents = (base for base in reversed(cls.__mro__) if issubclass(base, Agent))
+    return next((base for base in agents if not inspect.isabstract(base)), cls)
+
+
+def _owner(cls: type, hook: str) -> type:
+    return next(base for base in cls.__mro__ if hook in vars(base))
+
+
+def stack(agent: type[Agent], variants: Sequence[type[Agent]] = ()) -> type[Agent]:
+    """One class that is all of them. The hooks of a later variant run first."""
+    given = list(dict.fromkeys([agent, *variants]))
+    for variant in given:
+        if _family(variant) is not _family(agent):
+            raise ConfigError(
+                f"create_agent.variants has {variant.__name__}, a {_family(variant).__name__},"
+                f" which cannot go on top of {agent.__name__}. Remove it, or use another agent."
+            )
+    classes = [a for a in given if not any(b is not a and issubclass(b, a) for b in given)]
+    for (a, b), hook in itertools.product(
+        itertools.combinations(classes, 2), agent.replacing_hooks
+    ):
+        if not issubclass(a, _owner(b, hook)) and not issubclass(b, _owner(a, hook)):
+            raise ConfigError(
+                f"create_agent.variants cannot stack {b.__name__} on {a.__name__}: both replace"
+                f" {hook}. Remove one, or write a subclass whose {hook} combines them."
+            )
+    if len(classes) == 1:
+        return classes[0]
+    name = "+".join(cls.__name__ for cls in classes)
+    return type(name, tuple(reversed(classes)), {"__module__": __name__})
+
+
+@gin.configurable(denylist=["task"])
+def create_agent(
+    task: Task, agent: type[Agent] = DQNAgent, variants: Sequence[type[Agent]] = ()
+) -> Agent:
+    """Constructs an agent and traces its hooks.
+
+    Args:
+      agent: the agent's class.
+      variants: more subclasses of the same family, stacked on it.
+    """
+    try:
+        instance = stack(agent, variants)(task=task)
+    except ObservationError as error:
+        raise task.mismatch(str(error).splitlines()[0]) from None
+    instance.build()
+    return instance

@@ -1,0 +1,154 @@
+"""What the agents that learn from replay have in common."""
+
+import abc
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+from gymnasium import spaces
+
+from agents.errors import ConfigError, NonFiniteError
+from agents.protocol import Agent
+from agents.task import Stream, Task, Transitions
+from networks.layers import standardizers
+from replay import Batch, CapacityError, ReplayBuffer
+
+_FITTING_BYTES = 2**26  # observations beyond this add nothing to a mean and a deviation
+
+
+class OffPolicyAgent(Agent):
+    """Stores every transition, ticks `_train_step` once for each, and runs `_train_op` compiled."""
+
+    replay: ReplayBuffer
+
+    def __init__(
+        self, task: Task, gamma: float, update_horizon: int, bootstrap_on_time_limit: bool
+    ) -> None:
+        super().__init__(task)
+        self.gamma = gamma
+        self.update_horizon = update_horizon
+        self.bootstrap_on_time_limit = bootstrap_on_time_limit
+        self.updates = 0
+        self._unscheduled = 0
+        discrete = isinstance(task.action_space, spaces.Discrete)
+        self._action_spec = tf.TensorSpec(
+            task.action_space.shape, tf.int32 if discrete else tf.float32
+        )
+        try:
+            self.replay = ReplayBuffer(
+                task.observation_space.shape,
+                task.observation_space.dtype,
+                task.rng(Stream.REPLAY),
+                stack_size=task.stack_size,
+                action_shape=tuple(self._action_spec.shape),
+                action_dtype=self._action_spec.dtype.as_numpy_dtype,
+                update_horizon=update_horizon,
+                gamma=gamma,
+            )
+        except CapacityError as error:
+            raise ConfigError(str(error)) from None
+
+    def observe(self, transitions: Transitions) -> None:
+        terminated = transitions.terminated
+        if not self.bootstrap_on_time_limit:
+            terminated = terminated | transitions.truncated
+        for i, env_id in enumerate(transitions.env_ids.tolist()):
+            self.replay.add(
+                env_id,
+                transitions.observations[i],
+                transitions.actions[i].tolist(),
+                float(transitions.rewards[i]),
+                transitions.next_observations[i],
+                bool(terminated[i]),
+                bool(transitions.truncated[i]),
+            )
+            self._unscheduled += 1
+
+    def learn(self) -> None:
+        self.build()
+        while self._unscheduled:
+            self._unscheduled -= 1
+            self.steps += 1
+            self._train_step()
+
+    def abandon_episode(self, env_id: int) -> None:
+        self.replay.end_episode(env_id)
+
+    @abc.abstractmethod
+    def _train_step(self) -> None:
+        """The schedule. Runs in Python once for each transition, with `self.steps` counting it."""
+
+    def _prepare_batch(self, batch: Batch) -> Batch:
+        """Runs in Python on each batch of NumPy arrays. Shapes and dtypes must stay as they are."""
+        return batch
+
+    @abc.abstractmethod
+    def _train_op(self, batch: Batch) -> tuple[tf.Tensor, tf.Tensor]:
+        """One gradient update, traced. Returns the loss, [], and each sample's error, [B]."""
+
+    @abc.abstractmethod
+    def _networks(self) -> Sequence[keras.Model]:
+        """Every network that takes raw observations."""
+
+    def _compile_update(self, xla: bool) -> None:
+        size = self.replay.batch_size
+        observations, numbers = self._observation_spec(size), tf.TensorSpec([size])
+        actions = tf.TensorSpec([size, *self._action_spec.shape], self._action_spec.dtype)
+        self._batch_specs = Batch(observations, actions, numbers, numbers, observations, numbers)
+
+        def train_op(*fields: tf.Tensor) -> Any:
+            loss, errors = self._train_op(Batch(*fields))
+            return (loss, errors) if self.replay.sampler.uses_priorities else loss
+
+        self._run_train_op = self.compile(train_op, *self._batch_specs, xla=xla)
+
+    def _update(self) -> None:
+        """Samples a batch and learns from it."""
+        if not len(self.replay):  # no n-step return is complete yet
+            return
+        if not self.updates:
+            self._fit_standardizers()
+        slots, batch = self.replay.sample()
+        prepared = self._prepare_batch(batch)
+        if prepared is not batch:
+            prepared = self._conform(prepared)
+        loss, *errors = self._run_train_op(*prepared)
+        if not math.isfinite(loss):
+            raise NonFiniteError("The loss", self.steps)
+        if errors:
+            self.replay.sampler.update(slots, errors[0])
+        self.updates += 1
+
+    def _conform(self, batch: Batch) -> Batch:
+        """Checks a batch from a user's hook against the shapes that the update was traced for."""
+        if not isinstance(batch, Batch):
+            raise ConfigError("_prepare_batch must return a Batch, such as batch._replace(...).")
+        fields = []
+        for name, value, spec in zip(Batch._fields, batch, self._batch_specs, strict=True):
+            value, dtype = np.asarray(value), np.dtype(spec.dtype.as_numpy_dtype)
+            if value.shape != tuple(spec.shape) or (value.dtype.kind == "f" != dtype.kind):
+                raise ConfigError(
+                    f"_prepare_batch returned {name} as {value.dtype} {value.shape}, but the update"
+                    f" takes {dtype} {tuple(spec.shape)}. Change those in _train_op instead."
+                )
+            fields.append(value.astype(dtype, copy=False))
+        return Batch(*fields)
+
+    def _fit_standardizers(self) -> None:
+        layers = [layer for network in self._networks() for layer in standardizers(network)]
+        if not layers:
+            return
+        space = self.task.observation_space
+        count = min(len(self.replay), max(_FITTING_BYTES // space.low.nbytes, 2))
+        slots = np.linspace(0, len(self.replay) - 1, count).round().astype(np.int64)
+        observations = self.replay.gather(slots).observations
+        for layer in layers:
+            if tuple(layer.mean.shape) != space.shape:
+                raise ConfigError(
+                    "A Standardize layer is fitted to observations, so it must come first in its"
+                    " network. Bind mlp_torso.standardize = False."
+                )
+            layer.fit(observations)

@@ -1,0 +1,140 @@
+"""What the runner asks of every agent, and the services that every agent gets."""
+
+import abc
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from agents.compiled import Compiled
+from agents.metrics import Metrics
+from agents.task import Observations, Policy, Stream, Task, Transitions
+from replay import ReplayBuffer
+
+
+def pad_batch(values: np.ndarray) -> np.ndarray:
+    """Pads a batch to a power of two, since XLA compiles anew for each size that it meets."""
+    size = 1 << (len(values) - 1).bit_length()
+    return values if size == len(values) else np.resize(values, (size, *values.shape[1:]))
+
+
+class Agent(abc.ABC):
+    """The runner calls `act`, `observe` and `learn` in turn, on batches of environments.
+
+    A checkpoint saves every attribute. Name those that it must leave alone in `transient`.
+
+    Attributes:
+      task: the spaces, the number of environments and the seed.
+      steps: how many transitions the schedule has seen.
+      rng: a seeded generator for a variant's own use.
+      notes: the warnings given so far.
+    """
+
+    transient: ClassVar[tuple[str, ...]] = ("task", "notes", "num_envs", "_compiled", "_built")
+    replacing_hooks: ClassVar[tuple[str, ...]] = ()
+    """Hooks that only one of several stacked variants may override."""
+    overruled_settings: ClassVar[tuple[str, ...]] = ()
+    """`Runner` settings that this agent decides for itself."""
+
+    replay: ReplayBuffer | None = None
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if "__init__" not in vars(cls):
+            # gin would pin the parent's constructor here, and skip a variant stacked between.
+            def __init__(self: Any, *args: Any, **kwargs: Any) -> None:
+                super(cls, self).__init__(*args, **kwargs)
+
+            cls.__init__ = __init__  # type: ignore[method-assign]
+
+    def __init__(self, task: Task) -> None:
+        self.task = task
+        self.num_envs = task.num_envs
+        self.steps = 0
+        self.notes: list[str] = []
+        self.rng = task.rng(Stream.USER)
+        self._exploration_rng = task.rng(Stream.EXPLORATION)
+        self._update_rng = task.rng(Stream.UPDATES)
+        self._compiled: list[Compiled] = []
+        self._built = False
+        keras.utils.set_random_seed(int(task.rng(Stream.WEIGHTS).integers(2**31)))
+        self._metrics = Metrics()
+
+    @abc.abstractmethod
+    def act(self, observations: Observations) -> np.ndarray:
+        """Chooses a training action for each observation."""
+
+    @abc.abstractmethod
+    def observe(self, transitions: Transitions) -> None:
+        """Takes what those actions led to."""
+
+    @abc.abstractmethod
+    def learn(self) -> None:
+        """Does the learning that the transitions observed since the last call have earned."""
+
+    @abc.abstractmethod
+    def policy(self, rng: np.random.Generator) -> Policy:
+        """The evaluation policy. It draws only from `rng`, and leaves the agent as it is."""
+
+    @property
+    @abc.abstractmethod
+    def policy_network(self) -> keras.Model:
+        """The network whose weights are all that `policy` needs."""
+
+    def load_policy(self, weights: Sequence[np.ndarray]) -> None:
+        """Takes the weights of another run's `policy_network`."""
+        self.policy_network.set_weights(weights)
+
+    def active_envs(self, steps_left: int) -> Sequence[int]:
+        """The environments that step next. The iteration ends when there are none."""
+        return range(self.num_envs if steps_left > 0 else 0)
+
+    def end_iteration(self) -> None:  # noqa: B027
+        """Called after an iteration's last step, before its evaluation."""
+
+    def abandon_episode(self, env_id: int) -> None:  # noqa: B027
+        """An episode could not be resumed, and a new one starts in its environment."""
+
+    def metrics(self) -> dict[str, float | np.ndarray]:
+        """What was logged since the last call: means, and arrays for histograms."""
+        return self._metrics.drain()
+
+    def log(self, name: str, value: Any) -> None:
+        """Sends the mean of `value` to TensorBoard. Works in Python and in traced hooks."""
+        self._metrics.add(name, value)
+
+    def warn(self, message: str) -> None:
+        """Has the runner print `message`, once."""
+        if message not in self.notes:
+            self.notes.append(message)
+
+    def compile(
+        self, function: Callable[..., Any], *specs: tf.TensorSpec, xla: bool = False
+    ) -> Compiled:
+        """Wraps `function` to run as a graph, which is traced once, after all constructors."""
+        # AutoGraph slows start-up, and only users' hooks need it.
+        subclasses = (cls for cls in type(self).__mro__ if issubclass(cls, Agent))
+        autograph = any(not cls.__module__.startswith("agents.") for cls in subclasses)
+        self._compiled.append(Compiled(function, specs, self._update_rng, xla, autograph))
+        return self._compiled[-1]
+
+    def build(self) -> None:
+        """Finishes construction. `create_agent` calls it once every constructor has run."""
+        if not self._built:
+            self._built = True
+            self._build()
+            for function in self._compiled:
+                function.trace()
+
+    def _build(self) -> None:  # noqa: B027
+        """Set-up that must wait for the constructors of subclasses."""
+
+    def _observation_spec(self, batch_size: int | None = None) -> tf.TensorSpec:
+        space = self.task.observation_space
+        return tf.TensorSpec((batch_size, *space.shape), space.dtype)
+
+    def _observation_input(self) -> Any:
+        space = self.task.observation_space
+        return keras.Input(space.shape, dtype=str(space.dtype))

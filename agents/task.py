@@ -1,0 +1,92 @@
+"""What an agent is told: the task, and batches of observations and transitions."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+
+from agents.errors import ConfigError
+
+Policy = Callable[[np.ndarray], np.ndarray]
+"""A batch of observations -> a batch of actions."""
+
+
+class Stream(IntEnum):
+    """The separate random streams that one seed feeds. The numbers are part of the run format."""
+
+    WEIGHTS = 0
+    EXPLORATION = 1
+    REPLAY = 2
+    UPDATES = 3
+    ENVIRONMENTS = 4
+    EVALUATION = 5
+    PLAYBACK = 6
+    USER = 7
+    GLOBAL = 8
+
+
+def seed_sequence(seed: int, *path: int) -> np.random.SeedSequence:
+    return np.random.SeedSequence(seed, spawn_key=tuple(int(part) for part in path))
+
+
+@dataclass(frozen=True)
+class Task:
+    """The environment as agents see it: `Box` observations, and actions from 0 or in a `Box`."""
+
+    observation_space: spaces.Box
+    action_space: spaces.Discrete | spaces.Box
+    name: str = "the environment"
+    stack_size: int = 1
+    """Above 1, the last axis of an observation holds that many frames, oldest first."""
+    num_envs: int = 1
+    seed: int = 0
+
+    def rng(self, stream: Stream) -> np.random.Generator:
+        return np.random.default_rng(seed_sequence(self.seed, stream))
+
+    def mismatch(self, problem: str) -> ConfigError:
+        """An error for an agent or network that does not suit this task."""
+        if isinstance(self.action_space, spaces.Box):
+            fits = "gin_configs/tuned/pendulum.gin or gin_configs/pendulum.gin"
+        elif len(self.observation_space.shape) == 3:
+            fits = "gin_configs/base.gin or gin_configs/fast.gin"
+        else:
+            fits = "gin_configs/cartpole.gin or gin_configs/d3qn.gin"
+        return ConfigError(f"This config does not fit {self.name}: {problem}. Try {fits}.")
+
+    def action_bounds(self, agent: str) -> tuple[np.ndarray, np.ndarray]:
+        """The lowest and highest continuous action, for an agent that needs them."""
+        if not isinstance(self.action_space, spaces.Box):
+            raise self.mismatch(f"{agent} needs continuous actions, and these are discrete")
+        if not self.action_space.is_bounded():
+            raise ConfigError(
+                f"{agent} needs bounded actions, but those of {self.name} are"
+                f" {self.action_space}. Give its action space finite bounds."
+            )
+        return self.action_space.low, self.action_space.high
+
+
+class Observations(NamedTuple):
+    """One observation from each of N environments."""
+
+    env_ids: np.ndarray
+    values: np.ndarray
+
+
+class Transitions(NamedTuple):
+    """One step in each of N environments. Every field has N rows."""
+
+    env_ids: np.ndarray
+    observations: np.ndarray
+    actions: np.ndarray
+    rewards: np.ndarray
+    next_observations: np.ndarray
+    """What the step really led to, never the start of the next episode."""
+    terminated: np.ndarray
+    """Nothing follows that has value. A lost life can set this in mid-episode."""
+    truncated: np.ndarray
+    """A time limit ended the episode."""
+    episode_over: np.ndarray

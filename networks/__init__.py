@@ -1,0 +1,33 @@
+"""Observation in, numbers out: torsos, heads, and the networks made of them. Keras only."""
+
+import os
+
+# TensorFlow reads this on import, and leaves oneDNN off on some processors where it is faster.
+os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+
+from networks.control import (
+    action_value_network,
+    deterministic_actor,
+    evolution_policy,
+    gaussian_actor,
+)
+from networks.heads import dueling_head, linear_head
+from networks.layers import Standardize, decorrelation
+from networks.q_network import q_network
+from networks.torsos import ObservationError, conv_torso, mlp_torso, nature_torso
+
+__all__ = [
+    "ObservationError",
+    "Standardize",
+    "action_value_network",
+    "conv_torso",
+    "decorrelation",
+    "deterministic_actor",
+    "dueling_head",
+    "evolution_policy",
+    "gaussian_actor",
+    "linear_head",
+    "mlp_torso",
+    "nature_torso",
+    "q_network",
+]

@@ -1,0 +1,84 @@
+"""Layers that Keras lacks."""
+
+from typing import Annotated, Any
+
+import gin
+import keras
+import numpy as np
+from annotated_types import Ge
+from keras import ops
+
+
+class Scale(keras.layers.Layer):
+    """Casts to float and multiplies: one pass over the pixels fewer than Keras' Rescaling."""
+
+    def __init__(self, factor: float, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.factor = factor
+
+    def call(self, inputs: Any) -> Any:
+        return ops.cast(inputs, self.compute_dtype) * self.factor
+
+
+class Standardize(keras.layers.Layer):
+    """(x - mean) / deviation for each input element. Agents call `fit` once, after warm-up.
+
+    Both are weights, so they are saved with the policy. A given `deviation` is kept as it is,
+    and only the mean is fitted.
+    """
+
+    def __init__(self, deviation: float | None = None, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.fixed_deviation = deviation
+
+    def build(self, input_shape: tuple[int | None, ...]) -> None:
+        shape = input_shape[1:]
+        self.mean = self.add_weight(shape=shape, initializer="zeros", trainable=False)
+        self.fitted = self.add_weight(shape=(), initializer="zeros", trainable=False)
+        if self.fixed_deviation is None:
+            self.deviation = self.add_weight(shape=shape, initializer="ones", trainable=False)
+
+    def fit(self, observations: np.ndarray) -> None:
+        """Fits to [N, *shape], unless that was done before, as in weights from another run."""
+        if self.fitted.numpy():
+            return
+        self.fitted.assign(1.0)
+        self.mean.assign(observations.mean(axis=0, dtype=np.float64))
+        if self.fixed_deviation is None:
+            deviation = observations.std(axis=0, dtype=np.float64)
+            self.deviation.assign(np.where(deviation > 1e-6, deviation, 1.0))
+
+    def call(self, inputs: Any) -> Any:
+        centred = ops.cast(inputs, self.compute_dtype) - self.mean
+        if self.fixed_deviation is None:
+            return centred / self.deviation
+        return centred * (1 / self.fixed_deviation)
+
+
+def standardizers(network: keras.Layer) -> list[Standardize]:
+    """Every `Standardize` layer inside a network."""
+    return [layer for layer in network._flatten_layers() if isinstance(layer, Standardize)]
+
+
+class Decorrelation(keras.layers.Layer):
+    """Passes features F through, and adds weight * mean(off-diagonal(F'F) ** 2) as a loss."""
+
+    def __init__(self, weight: float, **kwargs: Any) -> None:
+        super().__init__(dtype="float32", **kwargs)
+        self.weight = weight
+
+    def call(self, features: Any) -> Any:
+        size = features.shape[-1]
+        gram = ops.matmul(ops.transpose(features), features)
+        off_diagonal = gram * (1 - np.eye(size, dtype=np.float32))
+        self.add_loss(self.weight * ops.sum(ops.square(off_diagonal)) / max(size * (size - 1), 1))
+        return features
+
+    def compute_output_shape(self, input_shape: tuple[int | None, ...]) -> tuple[int | None, ...]:
+        return input_shape
+
+
+@gin.configurable(denylist=["features"])
+def decorrelation(features: Any, weight: Annotated[float, Ge(0)] = 0.01) -> Any:
+    """Penalises correlated features (after Mavrin, Yao and Kong, 2019). `weight` is lambda."""
+    return Decorrelation(weight)(features)

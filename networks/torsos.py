@@ -1,0 +1,126 @@
+"""Torsos turn a batch of observations into features: [B, *shape] -> [B, F]."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any, Literal
+
+import gin
+import keras
+from annotated_types import Ge, Gt
+
+from networks.layers import Scale, Standardize
+
+Torso = Callable[[Any], Any]
+Size = Annotated[int, Ge(1)]
+Activation = Literal["relu", "tanh", "elu", "gelu", "silu", "sigmoid", "leaky_relu", "linear"]
+Initializer = str | Callable[..., Any]
+
+_LARGEST_FLAT_IMAGE = 5000  # values; a small grid world still suits an MLP
+
+
+class ObservationError(ValueError):
+    """A torso does not suit the observations that it is given."""
+
+
+def fresh(initializer: Initializer) -> Any:
+    """A new initializer: one object used for two layers would give both the same weights."""
+    made = keras.initializers.get(initializer)
+    if not isinstance(made, keras.initializers.Initializer):
+        return made
+    return type(made).from_config(made.get_config())
+
+
+def _dense_stack(
+    x: Any, sizes: Sequence[int], activation: str, layer_norm: bool, initializer: Initializer
+) -> Any:
+    for size in sizes:
+        x = keras.layers.Dense(size, kernel_initializer=fresh(initializer))(x)
+        if layer_norm:
+            x = keras.layers.LayerNormalization()(x)
+        x = keras.layers.Activation(activation)(x)
+    return x
+
+
+def _conv_stack(
+    x: Any, layers: Sequence[tuple[int, int, int]], padding: str, initializer: Initializer
+) -> Any:
+    if len(x.shape) == 3:
+        x = keras.layers.Reshape((*x.shape[1:], 1))(x)
+    for filters, kernel, stride in layers:
+        if padding == "valid" and min(x.shape[1:3]) < kernel:
+            raise ObservationError(
+                f"conv_torso.layers has a {kernel}x{kernel} kernel where only"
+                f" {x.shape[1]}x{x.shape[2]} of the image is left"
+            )
+        x = keras.layers.Conv2D(
+            filters, kernel, stride, padding, activation="relu",
+            kernel_initializer=fresh(initializer),
+        )(x)  # fmt: skip
+    return keras.layers.Flatten()(x)
+
+
+def require_images(name: str, observations: Any) -> None:
+    shape = tuple(observations.shape[1:])
+    if len(shape) not in (2, 3):
+        raise ObservationError(f"{name} needs images, but the observations have shape {shape}")
+
+
+@gin.configurable(denylist=["observations"])
+def nature_torso(observations: Any, initializer: Initializer = "glorot_uniform") -> Any:
+    """The torso of Mnih et al. (2015), with Dopamine's SAME padding. 512 features."""
+    require_images("nature_torso", observations)
+    layers = ((32, 8, 4), (64, 4, 2), (64, 3, 1))
+    x = _conv_stack(Scale(1 / 255)(observations), layers, "same", initializer)
+    return _dense_stack(x, (512,), "relu", False, initializer)
+
+
+@gin.configurable(denylist=["observations"])
+def conv_torso(
+    observations: Any,
+    layers: Sequence[tuple[Size, Size, Size]] = ((16, 4, 4), (32, 3, 2), (32, 4, 2)),
+    hidden: Sequence[Size] = (256,),
+    layer_norm: bool = True,
+    deviation: Annotated[float, Gt(0)] = 32.0,
+    initializer: Initializer = "glorot_uniform",
+) -> Any:
+    """A small convolutional torso that sees each image less the mean image of the warm-up.
+
+    Args:
+      layers: (filters, kernel, stride) of each unpadded convolution.
+      hidden: the sizes of the dense layers after them.
+      layer_norm: whether each dense layer is normalised before its ReLU.
+      deviation: the centred pixels are divided by this.
+      initializer: a Keras initializer, or its name.
+    """
+    require_images("conv_torso", observations)
+    x = _conv_stack(Standardize(deviation)(observations), layers, "valid", initializer)
+    return _dense_stack(x, hidden, "relu", layer_norm, initializer)
+
+
+@gin.configurable(denylist=["observations"])
+def mlp_torso(
+    observations: Any,
+    hidden: Sequence[Size] = (64, 64),
+    activation: Activation = "relu",
+    layer_norm: bool = False,
+    standardize: bool = False,
+    initializer: Initializer = "glorot_uniform",
+) -> Any:
+    """Dense layers on the flattened observation.
+
+    Args:
+      hidden: the size of each layer.
+      activation: follows each layer.
+      layer_norm: whether each layer is normalised before its activation.
+      standardize: whether inputs are scaled by the mean and deviation of the warm-up.
+      initializer: a Keras initializer, or its name.
+    """
+    shape = tuple(observations.shape[1:])
+    if len(shape) == 3 and math.prod(shape) > _LARGEST_FLAT_IMAGE:
+        raise ObservationError(f"mlp_torso needs vectors, but the observations are {shape} images")
+    x = Standardize()(observations) if standardize else observations
+    if not keras.backend.is_float_dtype(x.dtype):
+        x = Scale(1.0)(x)
+    if len(shape) != 1:
+        x = keras.layers.Flatten()(x)
+    return _dense_stack(x, hidden, activation, layer_norm, initializer)

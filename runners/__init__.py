@@ -1,0 +1,19 @@
+"""Running experiments. Importing this package does not import TensorFlow."""
+
+import os
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from runners.loading import Run
+
+__version__ = "0.1.0"
+
+
+def load(base_dir: str | os.PathLike[str], best: bool = False) -> "Run":
+    """Opens a run folder without changing it: its config, its curves and its policy.
+
+    The policy is the latest one or, with `best`, the one that scored best in the run.
+    """
+    from runners.loading import Run
+
+    return Run(base_dir, best)

@@ -1,0 +1,186 @@
+"""Once a run is built: which bindings did nothing, and what is in effect."""
+
+import contextlib
+import inspect
+from collections.abc import Iterator, Sequence
+from types import CodeType
+from typing import Any
+
+from runners.command import nearest
+from runners.config import registry, values
+from runners.config.bindings import Config
+from runners.config.resolve import short_key, shorten
+from runners.config.syntax import Binding, Reference, references, render, scoped
+
+_Call = tuple[str, str]
+"""A scope and a selector."""
+
+
+def _supplier(winners: dict[str, Binding], call: _Call, parameter: str) -> Binding | None:
+    """The binding that gin uses for a call: the one with the most specific scope."""
+    parts = call[0].split("/") if call[0] else []
+    scopes = ("/".join(parts[:length]) for length in range(len(parts), -1, -1))
+    keys = (scoped(scope, f"{call[1]}.{parameter}") for scope in scopes)
+    return next((winners[key] for key in keys if key in winners), None)
+
+
+def _names_in(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _names_in(constant)
+
+
+def _mentioned_by(target: Any) -> set[str]:
+    """The global names and attributes in the code of a user's function or class."""
+    classes = [c for c in getattr(target, "__mro__", ()) if not registry.is_gimlet_class(c)]
+    members = [member for cls in classes for member in vars(cls).values()] or [target]
+    functions = [inspect.unwrap(member) for member in members if inspect.isfunction(member)]
+    return {name for f in functions if inspect.isfunction(f) for name in _names_in(f.__code__)}
+
+
+class Audit:
+    """Compares the bindings with the calls that gin saw while the run was built."""
+
+    def __init__(self, config: Config, agent_class: type) -> None:
+        self._config = config
+        self._winners = config.winners()
+        self._calls = {call: list(given) for call, given in registry.operative().items()}
+        self._add_later_calls(agent_class)
+        self.in_effect: dict[str, Binding] = {}
+        self._used: list[Binding] = []
+        for call, parameters in self._calls.items():
+            defaults = registry.defaults(registry.get(call[1]))
+            for parameter in parameters:
+                supplier = _supplier(self._winners, call, parameter)
+                if supplier is not None:
+                    self._used.append(supplier)
+                elif parameter in defaults:
+                    supplier = Binding(call[1], parameter, defaults[parameter], "")
+                if supplier is not None:
+                    self.in_effect[supplier.key] = supplier
+
+    def settings(self) -> dict[str, str]:
+        """Every value in effect as gin text, by the key that a user would write."""
+        found = {}
+        for binding in self.in_effect.values():
+            value = binding.value
+            if not binding.where:  # a default, written as the same binding would be
+                with contextlib.suppress(values.Mismatch, KeyError):
+                    parameters = registry.parameters(registry.get(binding.name))[0]
+                    value = values.conform(value, parameters[binding.parameter])
+            found[short_key(binding)] = render(shorten(value))
+        return dict(sorted(found.items(), key=lambda item: item[0].rpartition(".")[::2]))
+
+    def refuse_unused(self) -> list[str]:
+        """Raises for a binding that nothing uses. Returns notes on the orphaned ones."""
+        history = self._config.history
+        used = {(binding.where, binding.scope, binding.parameter) for binding in self._used}
+        live = {
+            (binding.where, binding.scope, binding.parameter) for binding in self._winners.values()
+        }
+        dropped: dict[str, list[str]] = {}
+        for index, binding in enumerate(history):
+            place = (binding.where, binding.scope, binding.parameter)
+            overridden = any(later.key == binding.key for later in history[index + 1 :])
+            if place in used or place not in live or overridden:
+                continue
+            override = self._orphaning_override(index)
+            if override is None:
+                raise binding.error(
+                    f"nothing in this run uses {short_key(binding)}. {self._advice(binding)}"
+                )
+            if binding.parameter != "game_name":
+                cause = f"{short_key(override)} is overridden ({override.where})"
+                dropped.setdefault(cause, []).append(short_key(binding))
+        return [f"Dropped {', '.join(keys)}, because {cause}." for cause, keys in dropped.items()]
+
+    def _add_later_calls(self, agent_class: type) -> None:
+        """Counts as called what a used binding refers to, or a user's code names."""
+        pending, names = list(self._calls), _mentioned_by(agent_class)
+        while pending:
+            call = pending.pop()
+            if registry.is_users(registry.get(call[1])):
+                names |= _mentioned_by(registry.get(call[1]).wrapped)
+            suppliers = (_supplier(self._winners, call, p) for p in self._calls[call])
+            later = [
+                (reference.scope or call[0], reference.name)
+                for supplier in suppliers
+                for reference in references(supplier.value if supplier else None)
+            ]
+            later += [("", c.selector) for c in registry.everything() if c.name in names]
+            for scope, selector in later:
+                configurable = registry.get(selector)
+                seen = any(selector == name for _, name in self._calls)
+                is_agent = hasattr(configurable.wrapped, "replacing_hooks")
+                if not seen and not is_agent and not selector.startswith("tf."):
+                    bound = [b.parameter for b in self._winners.values() if b.name == selector]
+                    self._calls[scope, selector] = [*registry.defaults(configurable), *bound]
+                    pending.append((scope, selector))
+
+    def _reach(self, value: Any) -> tuple[set[str], set[str]]:
+        """The selectors and scopes that `value` could have brought into a run."""
+        selectors: set[str] = set()
+        scopes = {""}
+        pending = references(value)
+        while pending:
+            reference = pending.pop()
+            scopes.add(reference.scope)
+            if reference.name in selectors:
+                continue
+            selectors.add(reference.name)
+            configurable = registry.get(reference.name)
+            pending += references(list(registry.defaults(configurable).values()))
+            pending += references(
+                [b.value for b in self._config.history if b.name == reference.name]
+            )
+            bases = getattr(configurable.wrapped, "__mro__", ())
+            related = [*bases, *(inspect.get_annotations(base).get("replay") for base in bases)]
+            pending += [Reference(c.selector) for c in map(registry.of, related) if c is not None]
+        return selectors, scopes
+
+    def _orphaning_override(self, index: int) -> Binding | None:
+        """A later binding that took away what the one at `index` was for."""
+        history = self._config.history
+        binding = history[index]
+        for position, later in enumerate(history[index + 1 :], index + 1):
+            if later.scope and later.key == f"{later.scope}/{binding.key}":
+                return later
+            before = [b.value for b in history[:position] if b.key == later.key]
+            default = registry.defaults(registry.get(later.name)).get(later.parameter)
+            replaced = before[-1] if before else default
+            if references(replaced) and replaced != later.value:
+                selectors, scopes = self._reach(replaced)
+                still_used = (binding.scope, binding.name) in self._calls
+                if binding.name in selectors and binding.scope in scopes and not still_used:
+                    return later
+        return None
+
+    def _advice(self, binding: Binding) -> str:
+        configurable = registry.get(binding.name)
+        name = registry.short_name(binding.name)
+        scopes = [scope for scope, selector in self._calls if selector == binding.name]
+        if scopes and binding.scope not in scopes:
+            scope = nearest(binding.scope, scopes) or scopes[0]
+            cause = f"There is no scope {binding.scope!r} for it. " if binding.scope else ""
+            return f"{cause}Did you mean {scoped(scope, name)}.{binding.parameter}?"
+        if scopes:
+            return f"The code that calls {name} passes {binding.parameter} itself. Remove one."
+        same = [short_key(b) for b in self.in_effect.values() if b.parameter == binding.parameter]
+        if same:
+            return f"Did you mean {' or '.join(same[:3])}?"
+        if hasattr(configurable.wrapped, "replacing_hooks"):
+            return f"To use it, bind create_agent.variants = [@{name}]. Otherwise remove it."
+        return f"Bind a parameter to @{name}, or remove it."
+
+
+def config_text(settings: dict[str, str], modules: Sequence[str]) -> str:
+    """The text of `config.gin`."""
+    lines = ["# Every value in effect. Give this file to --gin_files to repeat the run."]
+    lines += [f"import {module}" for module in dict.fromkeys(modules)]
+    previous = None
+    for key, value in settings.items():
+        name = key.rpartition(".")[0]
+        lines += [""] * (name != previous) + [f"{key} = {value}"]
+        previous = name
+    return "\n".join(lines) + "\n"

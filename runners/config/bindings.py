@@ -1,0 +1,184 @@
+"""The bindings of one run: which of them win, and how they reach gin."""
+
+import hashlib
+import inspect
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import gin
+
+from agents.errors import ConfigError
+from runners.config import files, registry, user_modules
+from runners.config.resolve import resolve, resolve_one, short_key, shorten
+from runners.config.syntax import Binding, Import, Reference, references, render
+from runners.environments import games
+
+_ATARI = "runners.environments.atari.create_atari_environment"
+_GYM = "runners.environments.gym.create_gym_environment"
+_GAME = "game_name"
+_SAME_EXPERIMENT = ("seed", "num_iterations", "threads", "workers", "checkpoint_seconds")
+
+
+class Config:
+    """Gin files and command-line bindings, read and checked, but not yet given to gin.
+
+    Attributes:
+      history: every binding in order, with full names, including the overridden ones.
+      imports: the modules that the bindings need.
+      folders: where users' modules are looked for.
+      fingerprint: a hash of what the user bound, but for the seed, the game, the number of
+        iterations, and the use of the machine.
+    """
+
+    def __init__(
+        self,
+        gin_files: Sequence[str],
+        gin_bindings: Sequence[str] = (),
+        game: str | None = None,
+        seed: int | None = None,
+        module_folders: Sequence[Path] | None = None,
+    ) -> None:
+        source = files.read(gin_files, gin_bindings)
+        self.folders = list(module_folders or user_modules.search_folders(source.files))
+        self.imports = source.imports
+        registry.load()
+        user_modules.import_all(self.imports, self.folders)
+        self.history = resolve(source.bindings)
+        self._settle_evaluation()
+        self.fingerprint = self._fingerprint()
+        if seed is not None:
+            self.bind("Runner.seed", seed, "--seed")
+        self._settle_game(game)
+
+    def bind(self, key: str, value: Any, where: str) -> None:
+        """Adds a binding that beats all so far."""
+        name, _, parameter = key.rpartition(".")
+        self.history.append(resolve_one(Binding(name, parameter, value, where)))
+
+    def binding(self, key: str) -> Binding | None:
+        """The last binding of an unscoped parameter, such as 'Runner.seed'."""
+        name, _, parameter = key.rpartition(".")
+        full = f"{registry.find(name, key).selector}.{parameter}"
+        return next((binding for binding in reversed(self.history) if binding.key == full), None)
+
+    def value(self, key: str) -> Any:
+        """The bound value of an unscoped parameter, or its default."""
+        if binding := self.binding(key):
+            return binding.value
+        name, _, parameter = key.rpartition(".")
+        return registry.defaults(registry.find(name, key)).get(parameter)
+
+    @property
+    def game(self) -> str:
+        """The game's one spelling. A user's own function that takes no name stands for its game."""
+        function = self._environment_function()
+        if _GAME not in registry.parameters(function)[0]:
+            return str(function.name)
+        return str(self.value(f"{function.selector}.{_GAME}"))
+
+    def winners(self) -> dict[str, Binding]:
+        """What gin is given, by key, each with the place of the binding that decided it."""
+        classes = self._agent_classes()
+        winners: dict[str, Binding] = {}
+        for binding in self.history:
+            for target in _targets(binding, classes):
+                winners[target.key] = target
+        return winners
+
+    def apply(self) -> None:
+        """Replaces gin's global bindings with these."""
+        # Binding the defaults that are references lets gin record when they were used.
+        implied = [
+            Binding(configurable.selector, name, value, "")
+            for configurable in registry.everything()
+            for name, value in registry.defaults(configurable).items()
+            if references(value)
+        ]
+        bindings = [*implied, *self.winners().values()]
+        gin.clear_config()
+        gin.parse_config([f"{binding.key} = {render(binding.value)}" for binding in bindings])
+
+    def locate(self, error: ConfigError) -> ConfigError:
+        """Adds the file and line of the latest binding that a message is about."""
+        message = str(error).partition("\n  In call to configurable")[0]
+        named = [b for b in self.history if short_key(b) in message]
+        if not named and ("game" in message or self.game in message):
+            named = [b for b in self.history if b.parameter == _GAME]
+        return ConfigError(f"{named[-1].where}: {message}" if named else message)
+
+    def _agent_classes(self) -> list[type]:
+        chosen = references([self.value("create_agent.agent"), self.value("create_agent.variants")])
+        return list({cls: None for r in chosen for cls in registry.get(r.name).wrapped.__mro__})
+
+    def _environment_function(self) -> registry.Configurable:
+        return registry.get(self.value("Runner.create_environment_fn").name)
+
+    def _settle_evaluation(self) -> None:
+        """Of `evaluation_steps` and `evaluation_episodes`, the one that is bound later counts."""
+        both = [self.binding(f"Runner.evaluation_{unit}") for unit in ("steps", "episodes")]
+        bound = [b for b in self.history if any(b is c for c in both) and b.value is not None]
+        if bound:
+            other = "episodes" if bound[-1].parameter == "evaluation_steps" else "steps"
+            self.bind(f"Runner.evaluation_{other}", None, bound[-1].where)
+
+    def _settle_game(self, game: str | None) -> None:
+        if game is not None and self._environment_function().selector in (_ATARI, _GYM):
+            fitting = _ATARI if games.find_rom(game.strip()) else _GYM
+            if fitting != self._environment_function().selector:
+                self.bind("Runner.create_environment_fn", Reference(fitting), "--game")
+        function = self._environment_function()
+        key = f"{function.selector}.{_GAME}"
+        if game is not None:
+            if _GAME not in registry.parameters(function)[0]:
+                raise ConfigError(
+                    f"--game: {function.name} takes no {_GAME}. Give it that parameter, or leave"
+                    " --game out."
+                )
+            self.bind(key, game.strip(), "--game")
+        if (binding := self.binding(key)) is None or not isinstance(binding.value, str):
+            return
+        if function.selector == _ATARI:
+            try:
+                self.bind(key, games.atari_title(binding.value), binding.where)
+            except ConfigError as error:
+                raise binding.error(str(error)) from None
+        elif function.selector == _GYM and ":" in binding.value:
+            module = binding.value.partition(":")[0]
+            if binding.value.count(":") > 1 or not all(map(str.isidentifier, module.split("."))):
+                raise binding.error(str(games.unknown_game(binding.value)))
+            self.imports.append(Import(module, binding.where))
+            user_modules.import_all(self.imports[-1:], self.folders)
+
+    def _fingerprint(self) -> str:
+        lines = [
+            f"{short_key(binding)} = {render(shorten(binding.value))}"
+            for binding in self.winners().values()
+            if not varies_freely(short_key(binding))
+        ]
+        return hashlib.sha256("\n".join(sorted(lines)).encode(errors="replace")).hexdigest()
+
+
+def varies_freely(key: str) -> bool:
+    """Whether runs that differ only in this setting are the same experiment."""
+    name, _, parameter = key.rpartition(".")
+    return parameter == _GAME or (name == "Runner" and parameter in _SAME_EXPERIMENT)
+
+
+def _targets(binding: Binding, classes: Sequence[type]) -> list[Binding]:
+    """Sends an agent's binding to each class of the run's agent that declares the parameter.
+
+    So `Sub.gamma` and `Base.gamma` are one setting, of which the later binding wins, and a
+    subclass that declares `gamma` again does not defeat the base's binding.
+    """
+    cls = registry.get(binding.name).wrapped
+    if not inspect.isclass(cls) or cls not in classes:
+        return [binding]
+    registered = [c for c in map(registry.of, classes) if c is not None]
+    declaring = [c for c in registered if binding.parameter in registry.own_parameters(c)]
+    above = [c.wrapped for c in declaring if issubclass(cls, c.wrapped)]
+    if not above:
+        return [binding]
+    root = max(above, key=cls.__mro__.index)
+    return [replace(binding, name=c.selector) for c in declaring if issubclass(c.wrapped, root)]

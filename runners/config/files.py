@@ -1,0 +1,113 @@
+"""Finds and reads gin files, and follows their includes."""
+
+import codecs
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from agents.errors import ConfigError
+from runners.command import ROOT, suggest, user_path
+from runners.config.syntax import Binding, Import, Include, Statement, parse
+
+SHIPPED = ROOT / "gin_configs"
+MAX_FILE_BYTES = 2**20
+MAX_INCLUDE_DEPTH = 16
+
+
+@dataclass
+class Source:
+    """Everything that the user wrote, in order, with includes expanded."""
+
+    bindings: list[Binding] = field(default_factory=list)
+    imports: list[Import] = field(default_factory=list)
+    files: list[Path] = field(default_factory=list)
+
+
+def shipped_files() -> list[str]:
+    return sorted(path.relative_to(ROOT).as_posix() for path in SHIPPED.rglob("*.gin"))
+
+
+def decode(data: bytes) -> str:
+    """Text from any editor: UTF-8, UTF-16 or UTF-32 with or without a mark, or Windows-1252."""
+    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        return data.decode("utf-32", "replace")
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return data.decode("utf-16", "replace")
+    if data.count(0) > len(data) / 4:
+        return data.decode("utf-16-be" if data[0] == 0 else "utf-16-le", "replace")
+    try:
+        text = data.decode("utf-8")
+    except UnicodeDecodeError:
+        text = data.decode("cp1252", "replace")
+    return text.replace("\ufeff", "").rstrip("\x1a")
+
+
+def _find(name: str, beside: Path | None, where: str) -> Path:
+    path = user_path(name.replace("\\", "/") if beside else name)
+    shipped = SHIPPED / Path(*path.parts[1:] if path.parts[:1] == (SHIPPED.name,) else path.parts)
+    candidates = [*([beside / path] if beside else []), path, shipped]
+    for candidate in candidates:
+        if os.path.exists(candidate) and not os.path.isdir(candidate):
+            return candidate
+    if os.path.isdir(path):
+        raise ConfigError(f"{where}: {name!r} is a folder. Name a gin file, such as fb.gin.")
+    folder = candidates[0].parent
+    near = (
+        [str(path.parent / f.name) for f in folder.glob("*.gin")] if os.path.isdir(folder) else []
+    )
+    known = [*near, *shipped_files(), *(f.partition("/")[2] for f in shipped_files())]
+    advice = suggest(name, known, "The shipped ones include gin_configs/fb.gin.")
+    raise ConfigError(f"{where}: there is no gin file {name!r}.{advice}")
+
+
+def read_statements(path: Path) -> list[Statement]:
+    try:
+        with open(path, "rb") as file:
+            data = file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise ConfigError(f"{path} cannot be read: {error.strerror}.") from None
+    if len(data) > MAX_FILE_BYTES:
+        raise ConfigError(f"{path} is larger than the limit of 1 MiB. Check that it is a gin file.")
+    shown = path.relative_to(ROOT) if path.is_relative_to(SHIPPED) else path
+    return parse(decode(data), lambda line: f"{shown}:{line}")
+
+
+def _add(source: Source, statements: Sequence[Statement], chain: tuple[Path, ...]) -> None:
+    for statement in statements:
+        if isinstance(statement, Binding):
+            source.bindings.append(statement)
+        elif isinstance(statement, Import):
+            source.imports.append(statement)
+        else:
+            _include(source, statement, chain)
+
+
+def _include(source: Source, include: Include, chain: tuple[Path, ...]) -> None:
+    path = _find(include.path, chain[-1].parent if chain else None, include.where)
+    real = path.resolve()
+    if real in (link.resolve() for link in chain):
+        cycle = " -> ".join(link.name for link in (*chain, path))
+        shipped = f"gin_configs/{path.name}"
+        advice = f", or write '{shipped}' for the shipped file" * (shipped in shipped_files())
+        raise ConfigError(
+            f"{include.where}: the includes form a cycle, {cycle}. Remove this one{advice}."
+        )
+    if len(chain) > MAX_INCLUDE_DEPTH:
+        raise ConfigError(
+            f"{include.where}: includes nest deeper than the limit of {MAX_INCLUDE_DEPTH}."
+            " Include these files side by side."
+        )
+    # A file on the command line is always read, since later wins. An include is read once.
+    if not chain or real not in source.files:
+        source.files.append(real)
+        _add(source, read_statements(path), (*chain, path))
+
+
+def read(gin_files: Sequence[str], gin_bindings: Sequence[str] = ()) -> Source:
+    source = Source()
+    _add(source, [Include(str(name), "--gin_files") for name in gin_files], ())
+    for text in gin_bindings:
+        place = f"--gin_bindings={text!r:.100}"
+        _add(source, parse(text, lambda _, place=place: place), ())  # type: ignore[misc]
+    return source

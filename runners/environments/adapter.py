@@ -1,0 +1,73 @@
+"""Translates between an environment's spaces and the plain ones that agents use."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from agents.errors import ConfigError
+
+
+class Adapter:
+    """Agents see uint8 or float32 arrays, and act with an index from 0 or a flat float32 vector.
+
+    Observations that are not a `Box` are flattened, with `Discrete` parts one-hot.
+    """
+
+    def __init__(self, observation_space: spaces.Space, action_space: spaces.Space) -> None:
+        self._raw_observations = observation_space
+        self._raw_actions = action_space
+        self._flatten = not isinstance(observation_space, spaces.Box) or not observation_space.shape
+        box = observation_space
+        if self._flatten:
+            if not observation_space.is_np_flattenable:
+                raise ConfigError(
+                    f"The game's observations, {observation_space}, have no fixed size. Wrap the"
+                    " environment so that they do."
+                )
+            box = spaces.flatten_space(observation_space)
+        assert isinstance(box, spaces.Box)
+        if self._flatten or box.dtype != np.uint8:
+            box = _float_box(box.low, box.high)
+        self.observation_space = box
+        self.action_space: spaces.Discrete | spaces.Box
+        self._start: int | None = None
+        if isinstance(action_space, spaces.Discrete):
+            self.action_space, self._start = (
+                spaces.Discrete(action_space.n),
+                int(action_space.start),
+            )
+        elif isinstance(action_space, spaces.Box) and action_space.dtype.kind == "f":
+            self.action_space = _float_box(action_space.low.ravel(), action_space.high.ravel())
+        else:
+            raise ConfigError(
+                f"The game's actions are {action_space}. Wrap the environment so that they are"
+                " Discrete, or a Box of floats."
+            )
+
+    def observation(self, raw: Any) -> np.ndarray:
+        """A copy, since an environment may reuse its array."""
+        if self._flatten:
+            raw = spaces.flatten(self._raw_observations, raw)
+        return np.array(raw, self.observation_space.dtype, order="C")
+
+    def is_single(self, raw: Any) -> bool:
+        """Whether `raw` is one observation, and not a batch of them."""
+        space = self._raw_observations
+        if isinstance(space, spaces.Dict | spaces.Tuple):
+            return not isinstance(raw, list)
+        return np.shape(raw) == space.shape
+
+    def action(self, action: Any) -> Any:
+        if self._start is not None:
+            return int(action) + self._start
+        space = self._raw_actions
+        assert isinstance(space, spaces.Box)
+        # A float32 bound can lie just outside its float64 original.
+        raw = np.array(action, space.dtype).reshape(space.shape)
+        return np.minimum(np.maximum(raw, space.low), space.high)
+
+
+def _float_box(low: np.ndarray, high: np.ndarray) -> spaces.Box:
+    with np.errstate(over="ignore"):
+        return spaces.Box(low.astype(np.float32), high.astype(np.float32), dtype=np.float32)

@@ -1,0 +1,111 @@
+"""One environment that plays episode after episode, and can be brought back to any step.
+
+Few environments can save themselves, and ALE's saved state is inexact. So the state here is a
+seed and the actions taken since: replaying them is exact for any seeded environment.
+"""
+
+import math
+import zlib
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import gymnasium
+import numpy as np
+
+from agents.errors import ConfigError
+from agents.task import seed_sequence
+from runners.environments.adapter import Adapter
+
+RESEED_STEPS = 2000
+"""An episode starts from a new seed once this many steps have passed since the last one.
+
+That bounds what a resume replays. Seeding every episode would cost ALE 0.1 s each time.
+"""
+
+
+class NonFiniteValue(Exception):
+    """The environment gave a NaN or an infinity. The argument says in what."""
+
+
+class Episode(NamedTuple):
+    env_id: int
+    total_reward: float
+    length: int
+
+
+class Player:
+    """Steps an environment, and resets it as soon as an episode ends."""
+
+    def __init__(
+        self,
+        make: Callable[[], gymnasium.Env],
+        seed_path: tuple[int, ...],
+        env_id: int,
+        max_steps: int,
+    ) -> None:
+        self.env = make()
+        self._adapter = Adapter(self.env.observation_space, self.env.action_space)
+        self._shape = self._adapter.observation_space.shape
+        self._has_floats = self._adapter.observation_space.dtype != np.uint8
+        self._seed_path = seed_path
+        self._env_id = env_id
+        self._max_steps = max_steps
+        self._seeds_used = 0
+        self._actions: list[Any] = []
+        self._checksum = 0  # of everything that the environment has returned since its seed
+
+    def reset(self, reseed: bool = True) -> np.ndarray:
+        seed = None
+        if reseed:
+            sequence = seed_sequence(*self._seed_path, self._env_id, self._seeds_used)
+            seed = int(sequence.generate_state(1)[0] >> 1)
+            self._seeds_used += 1
+            self._actions, self._checksum = [], 0
+        self._total_reward, self._length = 0.0, 0
+        self.observation = self._take(self.env.reset(seed=seed)[0], 0.0)
+        return self.observation
+
+    def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, Episode | None]:
+        """Returns the next observation, reward, terminated, truncated, and any ended episode."""
+        raw, reward, over, truncated, info = self.env.step(self._adapter.action(action))
+        reward = float(reward)  # type: ignore[arg-type]
+        if not math.isfinite(reward):
+            raise NonFiniteValue(f"The reward of environment {self._env_id}")
+        self.observation = observation = self._take(raw, reward)
+        self._actions.append(action)
+        self._total_reward += reward
+        self._length += 1
+        truncated = not over and bool(truncated or self._length >= self._max_steps)
+        episode = None
+        if over or truncated:
+            episode = Episode(self._env_id, self._total_reward, self._length)
+            self.reset(reseed=len(self._actions) >= RESEED_STEPS)
+        return observation, reward, bool(over or info.get("life_lost")), truncated, episode
+
+    def get_state(self) -> dict[str, Any]:
+        actions = np.array(self._actions, self._adapter.action_space.dtype)
+        return {"seeds_used": self._seeds_used, "actions": actions, "checksum": self._checksum}
+
+    def replay(self, state: dict[str, Any]) -> bool:
+        """Returns to `state`. If that proves inexact, starts a new episode and returns False."""
+        self._seeds_used = state["seeds_used"] - 1
+        self.reset()
+        for action in state["actions"].tolist():
+            self.step(action)
+        if self._checksum == state["checksum"]:
+            return True
+        self._seeds_used = state["seeds_used"]
+        self.reset()
+        return False
+
+    def _take(self, raw: Any, reward: float) -> np.ndarray:
+        observation = self._adapter.observation(raw)
+        if observation.shape != self._shape:
+            raise ConfigError(
+                f"The game gave an observation of shape {observation.shape}, but its"
+                f" observation_space says {self._shape}. Make the two agree."
+            )
+        if self._has_floats and not np.isfinite(observation).all():
+            raise NonFiniteValue(f"The observation of environment {self._env_id}")
+        self._checksum = zlib.crc32(observation.data, zlib.crc32(b"%a" % reward, self._checksum))
+        return observation

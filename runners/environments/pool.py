@@ -1,0 +1,127 @@
+"""Many environments, stepped as a batch, in this process and in workers."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from agents.task import Observations, Transitions
+from runners.environments.player import Episode, Player
+from runners.environments.worker import Worker
+
+
+class _Group:
+    """The players of one process. Each method takes their ids, and an argument for each."""
+
+    def __init__(self, make_player: Callable[[int], Player], env_ids: Sequence[int]) -> None:
+        self.players = {env_id: make_player(env_id) for env_id in env_ids}
+
+    def reset(self, env_ids: Sequence[int], _: Sequence[None]) -> list[np.ndarray]:
+        return [self.players[i].reset() for i in env_ids]
+
+    def step(self, env_ids: Sequence[int], actions: Sequence[Any]) -> list[tuple[Any, ...]]:
+        results = []
+        for env_id, action in zip(env_ids, actions, strict=True):
+            player = self.players[env_id]
+            observation, *rest = player.step(action)
+            # Bytes cross a pipe several times faster than small arrays.
+            first = player.observation if rest[-1] else None
+            results.append((observation.tobytes(), *rest, first))
+        return results
+
+    def get_state(self, env_ids: Sequence[int], _: Sequence[None]) -> list[dict[str, Any]]:
+        return [self.players[i].get_state() for i in env_ids]
+
+    def replay(self, env_ids: Sequence[int], states: Sequence[Any]) -> list[tuple[bool, Any]]:
+        players = [self.players[i] for i in env_ids]
+        return [(p.replay(state), p.observation) for p, state in zip(players, states, strict=True)]
+
+    def close(self, env_ids: Sequence[int], _: Sequence[None]) -> list[None]:
+        return [self.players[i].env.close() for i in env_ids]
+
+
+class EnvironmentPool:
+    """Environment i is seeded by `seed_path` and i, so `workers` never changes a result.
+
+    Call `reset` or `set_state` before the first step.
+    """
+
+    def __init__(
+        self,
+        make: Callable[[], gymnasium.Env],
+        size: int,
+        seed_path: tuple[int, ...],
+        max_steps: int,
+        workers: int = 1,
+    ) -> None:
+        self.size = size
+        self.inexact: list[int] = []
+        """The environments that the last `set_state` had to give a new episode."""
+        self._count = min(workers, size)
+        make_player = partial(Player, make, seed_path, max_steps=max_steps)
+        groups = [
+            partial(_Group, make_player, range(i, size, self._count)) for i in range(self._count)
+        ]
+        self._workers = [Worker(group) for group in groups[1:]]
+        self._local = groups[0]()
+        self._current = np.zeros(0)
+
+    def reset(self) -> None:
+        self._current = np.array(self._call_all("reset"))
+
+    def observe(self, env_ids: Sequence[int]) -> Observations:
+        ids = np.array(env_ids)
+        return Observations(ids, self._current.take(ids, axis=0))
+
+    def step(
+        self, observations: Observations, actions: np.ndarray
+    ) -> tuple[Transitions, list[Episode]]:
+        """Takes an action in each observed environment. Also returns the episodes that ended."""
+        env_ids, values = observations
+        results = self._call("step", env_ids.tolist(), actions.tolist())
+        data, rewards, terminated, truncated, episodes, firsts = zip(*results, strict=True)
+        next_values = np.ndarray(values.shape, values.dtype, bytearray().join(data))
+        self._current[env_ids] = next_values
+        ended = []
+        for episode, first in zip(episodes, firsts, strict=True):
+            if episode is not None:
+                self._current[episode.env_id] = first
+                ended.append(episode)
+        transitions = Transitions(
+            env_ids, values, actions, np.array(rewards), next_values, np.array(terminated),
+            np.array(truncated), np.array([episode is not None for episode in episodes]),
+        )  # fmt: skip
+        return transitions, ended
+
+    def get_state(self) -> list[dict[str, Any]]:
+        return self._call_all("get_state")
+
+    def set_state(self, state: list[dict[str, Any]]) -> None:
+        exact, observations = zip(*self._call("replay", range(self.size), state), strict=True)
+        self._current = np.array(observations)
+        self.inexact = [env_id for env_id in range(self.size) if not exact[env_id]]
+
+    def close(self) -> None:
+        self._call_all("close")
+        for worker in self._workers:
+            worker.close()
+
+    def _call_all(self, method: str) -> list[Any]:
+        return self._call(method, range(self.size), [None] * self.size)
+
+    def _call(self, method: str, env_ids: Sequence[int], arguments: Sequence[Any]) -> list[Any]:
+        if not self._workers:
+            return getattr(self._local, method)(env_ids, arguments)
+        shares: list[tuple[list[int], list[Any]]] = [([], []) for _ in range(self._count)]
+        for env_id, argument in zip(env_ids, arguments, strict=True):
+            shares[env_id % self._count][0].append(env_id)
+            shares[env_id % self._count][1].append(argument)
+        busy = [(w, share) for w, share in zip(self._workers, shares[1:], strict=True) if share[0]]
+        for worker, share in busy:
+            worker.send(method, *share)
+        results = dict(zip(shares[0][0], getattr(self._local, method)(*shares[0]), strict=True))
+        for worker, share in busy:
+            results.update(zip(share[0], worker.receive(), strict=True))
+        return [results[env_id] for env_id in env_ids]

@@ -1,0 +1,50 @@
+"""The settings of a run."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import gin
+import gymnasium
+
+from agents.settings import Count, Positive, PositiveInt
+from runners.environments import create_atari_environment
+
+
+@gin.configurable
+@dataclass
+class Runner:
+    """How long a run trains, how it evaluates, and what it may use of the machine.
+
+    Attributes:
+      create_environment_fn: returns a Gymnasium environment.
+      num_iterations: iterations of training followed by evaluation.
+      training_steps: steps in an iteration, rounded up to a multiple of `num_envs`.
+      evaluation_steps: whole episodes are played until this many steps have passed. 0 skips it.
+      evaluation_episodes: a number of episodes instead. The one that is bound later counts.
+      max_steps_per_episode: a time limit on top of the environment's own.
+      clip_rewards: whether the agent learns from rewards clipped to [-1, 1].
+      num_envs: environments that step together.
+      threads: TensorFlow's threads. None takes every core. A resumed run keeps its number.
+      workers: processes that step the environments. None means as many as `threads`.
+      seed: feeds every random stream.
+      checkpoint_seconds: time between checkpoints within an iteration.
+      log_steps: steps between TensorBoard points for losses and other means.
+    """
+
+    create_environment_fn: Callable[..., gymnasium.Env] = create_atari_environment
+    num_iterations: PositiveInt = 200
+    training_steps: Count = 250_000
+    evaluation_steps: Count | None = 125_000
+    evaluation_episodes: Count | None = None
+    max_steps_per_episode: PositiveInt = 27_000
+    clip_rewards: bool = False
+    num_envs: PositiveInt = 1
+    threads: PositiveInt | None = None
+    workers: PositiveInt | None = 1
+    seed: Count = 0
+    checkpoint_seconds: Positive = 600
+    log_steps: PositiveInt = 1000
+
+    @property
+    def iteration_steps(self) -> int:
+        return -(-self.training_steps // self.num_envs) * self.num_envs

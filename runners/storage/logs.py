@@ -1,0 +1,166 @@
+"""The CSV files and the TensorBoard events.
+
+All three only grow, and each checkpoint holds them as they stood. A resume puts that text back,
+so no point is doubled or missing, whatever happened to the files meanwhile.
+"""
+
+import os
+import time
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tensorboard.compat.proto import event_pb2, summary_pb2, tensor_pb2, types_pb2
+from tensorboard.summary.writer.record_writer import RecordWriter
+
+from replay.segments import Arrays, Segment, spans
+from runners.storage.curves import EPISODE_COLUMNS, ITERATION_COLUMNS
+
+_SEGMENT_BYTES = 2**20
+_EVENTS = "events.out.tfevents.*.gimlet"
+
+
+def _saved_bytes(segment: Segment) -> bytes:
+    return segment.arrays()["bytes"].tobytes()
+
+
+def _holds_exactly(path: Path, segments: Sequence[Segment]) -> bool:
+    if not path.exists():
+        return False
+    with open(path, "rb") as file:
+        matches = all(file.read(len(data)) == data for data in map(_saved_bytes, segments))
+        return matches and not file.read(1)
+
+
+class _AppendOnlyFile:
+    """Writes go to memory until `flush`. With no path yet, they all stay there."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._pending = bytearray()
+        self._descriptor: int | None = None
+        self._flushed = 0
+
+    def write(self, data: bytes) -> None:
+        self._pending += data
+
+    def open(self, path: Path, saved: Sequence[Segment]) -> None:
+        """Makes `path` hold what was saved."""
+        self._pending.clear()
+        intact = _holds_exactly(path, saved)
+        self._descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+        self._flushed = os.fstat(self._descriptor).st_size
+        if not intact:
+            self._flushed = 0
+            for segment in saved:
+                self.write(_saved_bytes(segment))
+                self.flush()
+            os.ftruncate(self._descriptor, self._flushed)
+
+    def flush(self) -> None:
+        while self._pending and self._descriptor is not None:
+            count = os.pwrite(self._descriptor, self._pending, self._flushed)
+            self._flushed += count
+            del self._pending[:count]
+
+    def close(self) -> None:
+        if self._descriptor is not None:
+            os.fsync(self._descriptor)
+            os.close(self._descriptor)
+            self._descriptor = None
+
+    def segments(self) -> list[Segment]:
+        self.flush()
+        return [
+            Segment(f"{self._name}-{start}-{stop}", partial(self._export, start, stop))
+            for start, stop in spans(0, self._flushed + len(self._pending), _SEGMENT_BYTES)
+        ]
+
+    def _export(self, start: int, stop: int) -> Arrays:
+        if self._descriptor is None:
+            data = bytes(self._pending[start:stop])
+        else:
+            data = os.pread(self._descriptor, stop - start, start)
+        return {"bytes": np.frombuffer(data, np.uint8)}
+
+
+def _histogram(values: np.ndarray) -> Any:
+    values = values[np.isfinite(values)].astype(np.float64)
+    counts, edges = np.histogram(values, bins=30)
+    return {
+        "min": edges[0], "max": edges[-1], "num": values.size, "sum": values.sum(),
+        "sum_squares": np.square(values).sum(), "bucket_limit": edges[1:].tolist(),
+        "bucket": counts.tolist(),
+    }  # fmt: skip
+
+
+class Logs:
+    """Starts out as empty logs in memory. `open` ties them to the files of a run folder."""
+
+    def __init__(self) -> None:
+        self._files = {name: _AppendOnlyFile(name) for name in ("episodes", "iterations", "events")}
+        self._records = RecordWriter(self._files["events"])
+        self._row("episodes", EPISODE_COLUMNS)
+        self._row("iterations", ITERATION_COLUMNS)
+        self._event(file_version="brain.Event:2")
+
+    @staticmethod
+    def exist_in(folder: Path) -> bool:
+        return any(any(folder.glob(name)) for name in ("episodes.csv", "iterations.csv", _EVENTS))
+
+    def open(self, folder: Path, saved: Mapping[str, Sequence[Segment]]) -> None:
+        for name in ("episodes", "iterations"):
+            self._files[name].open(folder / f"{name}.csv", saved[name])
+        old = sorted(folder.glob(_EVENTS))
+        # A TensorBoard that is already running notices a new file, but not a rewritten one.
+        path = folder / _EVENTS.replace("*", f"{time.time():.6f}")
+        if old and _holds_exactly(old[-1], saved["events"]):
+            path = old.pop()
+        for stale in old:
+            stale.unlink()
+        self._files["events"].open(path, saved["events"])
+
+    def get_state(self) -> dict[str, list[Segment]]:
+        return {name: file.segments() for name, file in self._files.items()}
+
+    def flush(self) -> None:
+        for file in self._files.values():
+            file.flush()
+
+    def close(self) -> None:
+        for file in self._files.values():
+            file.close()
+
+    def episode(self, phase: str, iteration: int, step: int, total: float, length: int) -> None:
+        self._row("episodes", (phase, iteration, step, total, length))
+
+    def iteration(self, row: Mapping[str, float | None]) -> None:
+        self._row("iterations", [row[column] for column in ITERATION_COLUMNS])
+
+    def summaries(self, step: int, values: Mapping[str, float | np.ndarray | None]) -> None:
+        """Numbers become scalars, and arrays histograms. None is left out."""
+        entries = [
+            {"tag": tag, "histo": _histogram(value)}
+            if isinstance(value, np.ndarray)
+            else {"tag": tag, "simple_value": value}
+            for tag, value in values.items()
+            if value is not None
+        ]
+        if entries:
+            self._event(step=step, summary=summary_pb2.Summary(value=entries))
+
+    def text(self, tag: str, step: int, text: str) -> None:
+        # Indented, TensorBoard's Markdown shows it as it is.
+        block = "".join(f"    {line}\n" for line in text.splitlines())
+        tensor = tensor_pb2.TensorProto(dtype=types_pb2.DT_STRING, string_val=[block.encode()])
+        entry = {"tag": tag, "tensor": tensor, "metadata": {"plugin_data": {"plugin_name": "text"}}}
+        self._event(step=step, summary=summary_pb2.Summary(value=[entry]))
+
+    def _row(self, name: str, cells: Sequence[Any]) -> None:
+        line = ",".join("" if cell is None else str(cell) for cell in cells)
+        self._files[name].write(line.encode() + b"\n")
+
+    def _event(self, **fields: Any) -> None:
+        self._records.write(event_pb2.Event(wall_time=time.time(), **fields).SerializeToString())

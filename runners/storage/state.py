@@ -1,0 +1,329 @@
+"""Finds the state of an object by walking its attributes, and puts it back in place.
+
+The result is a tree of JSON values, arrays and segments. Nothing is pickled, and restoring
+imports nothing. An object can take over with `get_state` and `set_state`, and a class can name
+attributes to leave alone in `transient`.
+"""
+
+import collections
+import enum
+import functools
+import inspect
+import logging
+import os
+import random
+import sys
+import types
+from collections.abc import Collection
+from typing import Any
+
+import gymnasium
+import keras
+import numpy as np
+import tensorflow as tf
+
+from agents.errors import ConfigError, StateMismatch
+from replay import Segment
+
+_SCALARS = (type(None), bool, int, float, str)
+_SEQUENCES = {"list": list, "tuple": tuple, "set": set, "frozenset": frozenset}
+_VARIABLES = (tf.Variable, keras.Variable)
+_VARIABLE_HOLDERS = (keras.Layer, keras.optimizers.Optimizer, keras.metrics.Metric)
+_CONSTANTS = (
+    type, types.ModuleType, functools.partial, np.ufunc, np.dtype, range, slice, os.PathLike,
+    logging.Logger, gymnasium.Space, tf.TypeSpec, tf.DType, tf.TensorShape, keras.losses.Loss,
+    keras.initializers.Initializer, keras.regularizers.Regularizer,
+    tf.types.experimental.Callable, tf.summary.SummaryWriter,
+)  # fmt: skip
+_MISSING = object()
+
+
+def _is_constant(value: Any) -> bool:
+    return (
+        isinstance(value, _CONSTANTS)
+        or inspect.isroutine(value)
+        or hasattr(type(value), "stateless")
+    )
+
+
+def _attributes(value: Any) -> dict[str, Any]:
+    classes = type(value).__mro__
+    slots = [n for cls in classes for n, m in vars(cls).items() if inspect.ismemberdescriptor(m)]
+    found = {name: getattr(value, name) for name in slots if hasattr(value, name)}
+    found |= getattr(value, "__dict__", {})
+    transient = {name for cls in classes for name in vars(cls).get("transient", ())}
+    return {n: item for n, item in found.items() if n not in transient and not n.startswith("__")}
+
+
+def _class_name(value: Any) -> str:
+    return f"{type(value).__module__}:{type(value).__qualname__}"
+
+
+def _loaded_class(name: str, path: str) -> Any:
+    module, _, qualified = name.partition(":")
+    found = sys.modules.get(module)
+    for part in qualified.split("."):
+        found = getattr(found, part, None)
+    if not inspect.isclass(found):
+        raise StateMismatch(f"{path} was a {qualified}, a class that is not at hand")
+    return found
+
+
+def _portable(array: np.ndarray) -> dict[str, Any]:
+    """NumPy's file format has no name for bfloat16, which float32 holds exactly."""
+    if array.dtype.name == "bfloat16":
+        return {"value": array.astype(np.float32), "dtype": "bfloat16"}
+    return {"value": array}
+
+
+class _Capture:
+    def __init__(self) -> None:
+        self.small: dict[str, Any] = {}  # by path, the values that could be derived from settings
+        self._seen: dict[int, tuple[str, Any]] = {}
+
+    def walk(self, value: Any, path: str) -> Any:
+        if type(value) in _SCALARS:
+            self.small[path] = value
+            return value
+        if _is_constant(value):
+            return {"kind": "constant"}
+        if isinstance(value, Segment):
+            return {
+                "kind": "segment",
+                "value": Segment(f"{path.rpartition('[')[0]}/{value.key}", value.arrays),
+            }
+        if not isinstance(value, tuple | bytes | np.generic | enum.Enum | frozenset):
+            if id(value) in self._seen:
+                return {"kind": "alias", "of": self._seen[id(value)][0]}
+            self._seen[id(value)] = path, value  # holding the value keeps its id unique
+        node = self._leaf(value) or self._container(value, path)
+        if node is None:
+            raise ConfigError(
+                f"A checkpoint cannot save {path}, a {type(value).__name__}. Keep state in"
+                " variables, arrays, numbers, lists or dicts. If it is not state, name the"
+                f" attribute in its class: transient = ({path.rpartition('.')[2].partition('[')[0]!r},)"
+            )
+        data = node.get("value")
+        if isinstance(data, np.ndarray) and data.size <= (
+            1 if node["kind"] == "variable" else 4096
+        ):
+            self.small[path] = data.tobytes()
+        return node
+
+    def _leaf(self, value: Any) -> dict[str, Any] | None:
+        if isinstance(value, _VARIABLES):
+            return {"kind": "variable", **_portable(np.asarray(value.numpy()))}
+        if isinstance(value, tf.Tensor):
+            if not hasattr(value, "numpy"):  # left behind by tracing
+                return {"kind": "constant"}
+            return (
+                None
+                if value.dtype == tf.string
+                else {"kind": "tensor", **_portable(np.asarray(value))}
+            )
+        if isinstance(value, np.ndarray | np.generic) and not value.dtype.hasobject:
+            kind = "array" if isinstance(value, np.ndarray) else "number"
+            return {"kind": kind, **_portable(np.asarray(value))}
+        if isinstance(value, bytes):
+            return {"kind": "bytes", "value": np.frombuffer(value, np.uint8)}
+        if isinstance(value, enum.Enum):
+            return {"kind": "enum", "class": _class_name(value), "name": value.name}
+        return None
+
+    def _container(self, value: Any, path: str) -> dict[str, Any] | None:
+        for kind, (cls, get, _) in _PROXIES.items():
+            if isinstance(value, cls):
+                return {"kind": kind, "state": self.walk(get(value), path + "()")}
+        if hasattr(value, "get_state") and hasattr(value, "set_state"):
+            state = self.walk(value.get_state(), path + "()")
+            return {"kind": "custom", "class": _class_name(value), "state": state}
+        if isinstance(value, dict):
+            keys = [_Capture().walk(key, f"a key of {path}") for key in value]
+            items = [self.walk(item, f"{path}[{key!r}]") for key, item in value.items()]
+            return {"kind": "dict", "keys": keys, "items": items}
+        if isinstance(value, (*_SEQUENCES.values(), collections.deque)):
+            items = [self.walk(item, f"{path}[{i}]") for i, item in enumerate(value)]
+            if hasattr(value, "_fields"):
+                return {"kind": "namedtuple", "class": _class_name(value), "items": items}
+            if isinstance(value, collections.deque):
+                return {"kind": "deque", "maxlen": value.maxlen, "items": items}
+            kind = next(name for name, cls in _SEQUENCES.items() if isinstance(value, cls))
+            return {"kind": kind, "items": items}
+        if type(value).__new__ is object.__new__ or isinstance(value, types.SimpleNamespace):
+            attributes = {
+                name: self.walk(item, f"{path}.{name}")
+                for name, item in _attributes(value).items()
+                if not _is_constant(item)
+            }
+            return {"kind": "object", "class": _class_name(value), "attributes": attributes}
+        return None
+
+
+# kind: (class, read its state, write its state). Variables in a state are restored in place.
+_PROXIES: dict[str, tuple[Any, Any, Any]] = {
+    "generator": (
+        np.random.Generator,
+        lambda rng: rng.bit_generator.state,
+        lambda rng, state: setattr(rng.bit_generator, "state", state),
+    ),
+    "random": (random.Random, lambda rng: rng.getstate(), lambda rng, state: rng.setstate(state)),
+    "tf_generator": (tf.random.Generator, lambda rng: rng.state, None),
+    "seed_generator": (keras.random.SeedGenerator, lambda seeds: seeds.state, None),
+    "keras": (_VARIABLE_HOLDERS, lambda holder: list(holder.variables), None),
+    "module": (tf.Module, lambda module: list(module.variables), None),
+}
+_FRESH_PROXIES = {"generator": np.random.default_rng, "random": random.Random}
+
+
+class _Restore:
+    def __init__(self, keep: Collection[str]) -> None:
+        self._keep = keep
+        self._done: dict[str, Any] = {}
+
+    def walk(self, current: Any, node: Any, path: str) -> Any:
+        """Returns `current` restored in place where that is possible, or else a new value."""
+        if path in self._keep and current is not _MISSING:
+            self._done[path] = current
+            return current
+        if not isinstance(node, dict):
+            return node
+        kind = node["kind"]
+        if kind == "alias":
+            return self._done[node["of"]]
+        if kind == "constant":
+            return None if current is _MISSING else current
+        self._done[path] = current
+        if "value" in node:
+            restored = self._leaf(current, node, path)
+        elif "state" in node:
+            restored = self._stateful(current, node, path)
+        elif "items" in node:
+            restored = self._collection(current, node, path)
+        elif kind == "enum":
+            restored = _loaded_class(node["class"], path)[node["name"]]
+        else:
+            restored = self._object(current, node, path)
+        self._done[path] = restored
+        return restored
+
+    def _leaf(self, current: Any, node: dict[str, Any], path: str) -> Any:
+        kind, value = node["kind"], node["value"]
+        if "dtype" in node:
+            value = value.astype(tf.as_dtype(node["dtype"]).as_numpy_dtype)
+        if kind == "variable" and isinstance(current, _VARIABLES):
+            if tuple(current.shape) != value.shape:
+                raise StateMismatch(f"{path} had shape {value.shape}, and has {current.shape} now")
+            current.assign(value)
+            return current
+        if kind == "array" and isinstance(current, np.ndarray) and current.flags.writeable:
+            # In place, so that views of it stay views; but never into what get_state lent us.
+            same = (current.shape, current.dtype) == (value.shape, value.dtype)
+            if same and current.base is None and "()" not in path:
+                current[...] = value
+                return current
+        makers = {
+            "variable": tf.Variable, "tensor": tf.constant, "bytes": np.ndarray.tobytes,
+            "number": lambda array: array[()],
+        }  # fmt: skip
+        return makers[kind](value) if kind in makers else value
+
+    def _stateful(self, current: Any, node: dict[str, Any], path: str) -> Any:
+        kind = node["kind"]
+        if kind == "custom":
+            if not hasattr(current, "set_state"):
+                raise StateMismatch(f"{path} must exist once the constructors have run")
+            current.set_state(self.walk(current.get_state(), node["state"], path + "()"))
+            return current
+        cls, get, put = _PROXIES[kind]
+        if not isinstance(current, cls):
+            if kind not in _FRESH_PROXIES:
+                raise StateMismatch(f"{path} must exist once the constructors have run")
+            current = _FRESH_PROXIES[kind]()
+        before = get(current)
+        state = self.walk(
+            list(before) if isinstance(before, list) else before, node["state"], path + "()"
+        )
+        if put is not None:
+            put(current, state)
+        elif isinstance(before, list) and len(state) != len(before):
+            raise StateMismatch(f"{path} had {len(state)} variables, and has {len(before)} now")
+        return current
+
+    def _collection(self, current: Any, node: dict[str, Any], path: str) -> Any:
+        kind = node["kind"]
+        if kind == "dict":
+            target = self._done[path] = current if isinstance(current, dict) else {}
+            keys = [_Restore(()).walk(_MISSING, key, f"a key of {path}") for key in node["keys"]]
+            pairs = [
+                (key, self.walk(target.get(key, _MISSING), item, f"{path}[{key!r}]"))
+                for key, item in zip(keys, node["items"], strict=True)
+            ]
+            target.clear()
+            for key, item in pairs:
+                target[key] = item
+            return target
+        old = list(current) if isinstance(current, list | tuple | collections.deque) else []
+        # A fresh list may hold one array many times over, where the saved one holds several.
+        counts = collections.Counter(map(id, old))
+        old = [_MISSING if isinstance(o, np.ndarray) and counts[id(o)] > 1 else o for o in old]
+        old += [_MISSING] * (len(node["items"]) - len(old))
+        items = [self.walk(old[i], item, f"{path}[{i}]") for i, item in enumerate(node["items"])]
+        if kind == "namedtuple":
+            cls = (
+                type(current) if hasattr(current, "_fields") else _loaded_class(node["class"], path)
+            )
+            return tuple.__new__(cls, items)
+        if kind in ("list", "deque") and isinstance(current, list | collections.deque):
+            current.clear()
+            current.extend(items)
+            return current
+        return (
+            collections.deque(items, node["maxlen"]) if kind == "deque" else _SEQUENCES[kind](items)
+        )
+
+    def _object(self, current: Any, node: dict[str, Any], path: str) -> Any:
+        if current is _MISSING or type(current) in _SCALARS:
+            cls = _loaded_class(node["class"], path)
+            current = self._done[path] = cls.__new__(cls)
+        before = _attributes(current)
+        for name, item in node["attributes"].items():
+            restored = self.walk(before.get(name, _MISSING), item, f"{path}.{name}")
+            object.__setattr__(current, name, restored)
+        return current
+
+
+def capture(value: Any, name: str) -> Any:
+    """The state tree of `value`. Arrays in it may be shared with `value`: save it at once."""
+    return _Capture().walk(value, name)
+
+
+def restore(value: Any, tree: Any, name: str, keep: Collection[str] = ()) -> Any:
+    """Puts a state tree back into `value`, but for the paths in `keep`. Returns the result."""
+    return _Restore(keep).walk(value, tree, name)
+
+
+class Tracker:
+    """Captures an object's state, and knows which of its small values never moved.
+
+    Those are copies of settings, or derived from them. When a run resumes with a changed
+    setting, they keep the values that the constructors just gave them.
+    """
+
+    def __init__(self, value: Any, name: str) -> None:
+        self._value = value
+        self._name = name
+        self._initial = self._walk()[1]  # this also finds an unsaveable attribute at start-up
+
+    def capture(self) -> dict[str, Any]:
+        tree, small = self._walk()
+        initial = self._initial
+        unmoved = [path for path, value in small.items() if initial.get(path, _MISSING) == value]
+        return {"tree": tree, "unmoved": unmoved}
+
+    def restore(self, saved: dict[str, Any], settings_changed: bool) -> None:
+        keep = set(saved["unmoved"] if settings_changed else ())
+        restore(self._value, saved["tree"], self._name, keep)
+
+    def _walk(self) -> tuple[Any, dict[str, Any]]:
+        walker = _Capture()
+        return walker.walk(self._value, self._name), walker.small

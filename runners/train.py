@@ -1,0 +1,68 @@
+"""Trains an agent. The same command again resumes its run."""
+
+import sys
+from collections.abc import Sequence
+
+from runners import command, signals
+
+
+def _parser() -> command.Parser:
+    parser = command.Parser("train", __doc__)
+    add = parser.add_argument
+    add(
+        "--gin_files",
+        action="append",
+        required=True,
+        metavar="FILE",
+        help="a gin file, on disk or shipped, such as gin_configs/fb.gin; repeats, and later wins",
+    )
+    add(
+        "--gin_bindings",
+        action="append",
+        default=[],
+        metavar="'A.b=1'",
+        help="a binding that beats the files; repeats",
+    )
+    add("--game", help="an Atari game, such as Pong, or a Gymnasium id, such as my_module:My-v0")
+    add(
+        "--base_dir",
+        type=command.path_flag,
+        metavar="DIR",
+        help="the run folder (default: runs/<config>-<hash>/<game>/seed<N>)",
+    )
+    add("--seed", type=command.at_least(0), metavar="N", help="sets Runner.seed")
+    add(
+        "--dry_run",
+        action="store_true",
+        help="build the agent, print the effective config, and write nothing",
+    )
+    add(
+        "--init_from",
+        type=command.path_flag,
+        metavar="DIR",
+        help="start a new run from the latest weights of the run in DIR",
+    )
+    add("--eager", action="store_true", help="turn tracing off, for a debugger")
+    add(
+        "--accept_changes",
+        action="store_true",
+        help="resume although safe settings, such as a learning rate, differ; run.json records them",
+    )
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    argv = sys.argv[1:] if argv is None else argv
+    flags = _parser().parse(argv)
+
+    def body() -> int:
+        from runners.training import Request, train
+
+        return train(Request(**vars(flags), command=["gimlet", "train", *argv]))
+
+    with signals.exiting_at_once():
+        return command.run(body)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
