@@ -7,15 +7,17 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 from tensorflow.python.eager import context, execute
-from tensorflow.python.framework import constant_op
+from tensorflow.python.framework.ops import EagerTensor
 
 from agents.randomness import refuse_hidden_state, seeded_by
 
-_SEED = tf.TensorSpec([2], tf.int64)
+_SEED = tf.TensorSpec([2], tf.int32)
+_CHECKS = {"Assert", "CheckNumerics", "CheckNumericsV2"}
+_MOST_PACKED_VALUES = 2**15
 
 
 def _draw_seed(rng: np.random.Generator) -> np.ndarray:
-    return rng.integers(2**31, size=2)
+    return (rng.random(2) * 2**30).astype(np.int32)
 
 
 class _Launcher:
@@ -34,11 +36,33 @@ class _Launcher:
         options = self._context.function_call_options.as_attrs()
         self._attrs = tuple(part for item in options.items() for part in item)
 
-    def __call__(self, tensors: list[tf.Tensor]) -> list[np.ndarray]:
+    def __call__(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
+        tensors = [EagerTensor(array, self._context.device_name) for array in arrays]
         outputs = execute.execute(
             self._name, self._outputs, tensors + self._captures, self._attrs, self._context
         )
-        return [output.numpy() for output in outputs or ()]
+        return [output._numpy().copy() for output in outputs or ()]
+
+
+class _PackedLauncher(_Launcher):
+    """Hands all arguments over as one tensor, since each one costs about 15 microseconds."""
+
+    def __call__(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
+        return super().__call__([np.frombuffer(bytearray().join(arrays), np.int32)])  # type: ignore[arg-type]
+
+    @staticmethod
+    def size(specs: Sequence[tf.TensorSpec]) -> int | None:
+        """The length of that tensor, or None if these arguments are not worth packing."""
+        sizes = [spec.shape.num_elements() for spec in specs]
+        if None in sizes or any(spec.dtype.size != 4 for spec in specs):
+            return None
+        return sum(sizes) if sum(sizes) <= _MOST_PACKED_VALUES else None
+
+    @staticmethod
+    def unpack(packed: tf.Tensor, specs: Sequence[tf.TensorSpec]) -> list[tf.Tensor]:
+        parts = tf.split(packed, [spec.shape.num_elements() for spec in specs])
+        pairs = zip(parts, specs, strict=True)
+        return [tf.reshape(tf.bitcast(part, spec.dtype), spec.shape) for part, spec in pairs]
 
 
 class Compiled:
@@ -51,6 +75,8 @@ class Compiled:
     """
 
     stateless = True  # tells checkpoints that there is nothing to save here
+    calls = 0
+    """Counts the calls of all compiled functions. While it stands still, none moved a weight."""
 
     def __init__(
         self,
@@ -62,18 +88,20 @@ class Compiled:
     ) -> None:
         self.name = getattr(function, "__name__", "function")
         self.traces = 0
+        self.concrete: Any = None
         self._function = function
         self._specs = list(specs)
+        self._dtypes = [spec.dtype.as_numpy_dtype for spec in specs]
         self._rng = rng
         self._xla = xla
         self._autograph = autograph
         self._is_random = False
+        self._unused_seed = np.zeros(2, np.int32)
         self._eager = tf.config.functions_run_eagerly()
         self._launchers: dict[bool, _Launcher] = {}
-        self._concrete: Any = None
 
     def trace(self) -> None:
-        if self._concrete is not None or self._eager:
+        if self.concrete is not None or self._eager:
             return
         function = _converted(self._function) if self._autograph else self._function
 
@@ -89,66 +117,56 @@ class Compiled:
         concrete = tf.function(body, autograph=False).get_concrete_function(_SEED, *self._specs)
         self._op_types = _op_types(concrete)
         refuse_hidden_state(self.name, self._op_types)
-        self._concrete = concrete
-        self._unused_seed = tf.zeros([2], tf.int64)
-        self._context = context.context()
+        self.concrete = concrete
 
     def __call__(
-        self, *arrays: Any, rng: np.random.Generator | None = None, xla: bool | None = None
+        self, *arguments: Any, rng: np.random.Generator | None = None, xla: bool | None = None
     ) -> list[np.ndarray]:
+        Compiled.calls += 1
         rng = rng or self._rng
-        if self._eager:
-            return self._run_eagerly(arrays, rng)
-        if self._concrete is None:
-            self.trace()
-        convert = constant_op.convert_to_eager_tensor
-        tensors = [
-            convert(_draw_seed(rng), self._context) if self._is_random else self._unused_seed
+        arrays = [
+            np.asarray(a, dtype, "C") for a, dtype in zip(arguments, self._dtypes, strict=True)
         ]
-        for array, spec in zip(arrays, self._specs, strict=True):
-            tensors.append(convert(array, self._context, spec.dtype))
+        if self._eager:
+            with seeded_by(functools.cache(lambda: tf.constant(_draw_seed(rng)))):
+                outputs = _as_list(self._function(*map(tf.constant, arrays)))
+            return [np.asarray(output) for output in outputs]
         xla = self._xla if xla is None else xla
         if xla not in self._launchers:
-            self._launchers[xla] = self._launcher(xla, tensors)
-        return self._launchers[xla](tensors)
+            self.trace()
+            self._launchers[xla] = self._launcher(xla, [self._unused_seed, *arrays])
+        seed = _draw_seed(rng) if self._is_random else self._unused_seed
+        return self._launchers[xla]([seed, *arrays])
 
-    def _launcher(self, xla: bool, tensors: list[tf.Tensor]) -> _Launcher:
+    def _launcher(self, xla: bool, arrays: Sequence[np.ndarray]) -> _Launcher:
         # XLA would drop a hook's checks in silence, and it lacks some ops, such as tf.print.
-        if xla and not self._op_types & {"Assert", "CheckNumerics", "CheckNumericsV2"}:
-            concrete = self._concrete
-            wrapped = tf.function(
-                lambda *args: concrete(*args), [_SEED, *self._specs], jit_compile=True,
-                autograph=False,
-            )  # fmt: skip
-            if _xla_can_compile(wrapped, tensors):
-                return _Launcher(wrapped.get_concrete_function())
-        return _Launcher(self._concrete)
+        if not xla or self._op_types & _CHECKS:
+            return _Launcher(self.concrete)
+        concrete, specs = self.concrete, [_SEED, *self._specs]
+        size = _PackedLauncher.size(specs)
 
-    def _run_eagerly(self, arrays: Sequence[Any], rng: np.random.Generator) -> list[np.ndarray]:
-        tensors = [
-            tf.constant(array, spec.dtype) for array, spec in zip(arrays, self._specs, strict=True)
-        ]
-        with seeded_by(functools.cache(lambda: tf.constant(_draw_seed(rng)))):
-            return [output.numpy() for output in _as_list(self._function(*tensors))]
+        def body(*tensors: tf.Tensor) -> Any:
+            return concrete(*(_PackedLauncher.unpack(tensors[0], specs) if size else tensors))
+
+        signature = [tf.TensorSpec([size], tf.int32)] if size else specs
+        wrapped = tf.function(body, signature, jit_compile=True, autograph=False)
+        examples = [tf.zeros([size], tf.int32)] if size else map(tf.constant, arrays)
+        try:
+            wrapped.experimental_get_compiler_ir(*examples)(stage="hlo_serialized")
+        except (ValueError, tf.errors.OpError):
+            return _Launcher(concrete)
+        return (_PackedLauncher if size else _Launcher)(wrapped.get_concrete_function())
 
 
 def _converted(function: Callable[..., Any]) -> Callable[..., Any]:
     """`function` under AutoGraph, so that `if` and `for` work on tensors."""
-    context_ = tf.__internal__.autograph.control_status_ctx()
-    enabled = type(context_)(status=type(context_.status).ENABLED)
+    status = tf.__internal__.autograph.control_status_ctx()
+    enabled = type(status)(status=type(status.status).ENABLED)
     return tf.__internal__.autograph.tf_convert(function, enabled)
 
 
 def _as_list(result: Any) -> list[tf.Tensor]:
     return [tf.convert_to_tensor(item) for item in tf.nest.flatten(result) if item is not None]
-
-
-def _xla_can_compile(function: Any, tensors: list[tf.Tensor]) -> bool:
-    try:
-        function.experimental_get_compiler_ir(*tensors)(stage="hlo_serialized")
-    except (ValueError, tf.errors.OpError):
-        return False
-    return True
 
 
 def _op_types(concrete: Any) -> set[str]:

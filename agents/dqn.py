@@ -11,16 +11,19 @@ import tensorflow as tf
 from gymnasium import spaces
 
 from agents import losses
+from agents.acting import ActionValues
+from agents.compiled import Compiled
 from agents.errors import ConfigError
 from agents.off_policy import OffPolicyAgent
 from agents.optimizers import FusedRMSProp, OptimizerSetting, create_optimizer
 from agents.precision import Precision, bfloat16_is_native, computing_in
-from agents.protocol import pad_batch
-from agents.schedules import EpsilonFn, linearly_decaying_epsilon
+from agents.schedules import EpsilonFn, linearly_decaying_epsilon, without_gin
 from agents.settings import Count, Fraction, Positive, PositiveInt
 from agents.task import Observations, Policy, Task
 from networks import q_network
 from replay import Batch
+
+_PYTHON_METHODS = ("act", "observe", "learn", "end_iteration", "_train_step", "_update")
 
 
 class Prediction(NamedTuple):
@@ -94,7 +97,7 @@ class DQNAgent(OffPolicyAgent):
         self.min_replay_history = min_replay_history
         self.update_period = update_period
         self.target_update_period = target_update_period
-        self.epsilon_fn = epsilon_fn
+        self.epsilon_fn = without_gin(epsilon_fn)
         self.epsilon_train = epsilon_train
         self.epsilon_eval = epsilon_eval
         self.epsilon_decay_period = epsilon_decay_period
@@ -126,30 +129,34 @@ class DQNAgent(OffPolicyAgent):
         )
 
     def act(self, observations: Observations) -> np.ndarray:
+        self.build()
         epsilon = self.epsilon
         self.log("Train/Epsilon", epsilon)
-        return self._choose(observations.values, epsilon, self._exploration_rng)
+        values = self._action_values.in_training
+        return self._choose(values, observations.values, epsilon, self._exploration_rng)
 
     def policy(self, rng: np.random.Generator) -> Policy:
-        return lambda observations: self._choose(observations, self.epsilon_eval, rng)
+        return lambda values: self._choose(self.q_values, values, self.epsilon_eval, rng)
 
     def q_values(
         self, observations: np.ndarray, rng: np.random.Generator | None = None
     ) -> np.ndarray:
         """The online network's action values. [N, *shape] -> [N, A]."""
         self.build()
-        # XLA is much faster for a few images, and oneDNN for many.
-        xla = not self._sees_images or len(observations) <= 2
-        return self._run_q_values(pad_batch(observations), rng=rng, xla=xla)[0][: len(observations)]
+        return self._action_values(observations, rng)
 
     def _choose(
-        self, observations: np.ndarray, epsilon: float, rng: np.random.Generator
+        self,
+        q_values: Callable[[np.ndarray, np.random.Generator], np.ndarray],
+        observations: np.ndarray,
+        epsilon: float,
+        rng: np.random.Generator,
     ) -> np.ndarray:
         draws = rng.random(len(observations)).tolist()
         explorers = [i for i, draw in enumerate(draws) if draw < epsilon]
         if len(explorers) == len(draws):
             return rng.integers(self.num_actions, size=len(draws))
-        q = self.q_values(observations, rng)
+        q = q_values(observations, rng)
         if self.softmax_temperature is not None:
             q = q / self.softmax_temperature + rng.gumbel(size=q.shape)
         actions = q.argmax(axis=1)
@@ -251,6 +258,7 @@ class DQNAgent(OffPolicyAgent):
     def load_policy(self, weights: Sequence[np.ndarray]) -> None:
         super().load_policy(weights)
         self._copy_to_target()
+        Compiled.calls += 1  # weights moved, as if by a call
 
     def _weight_pairs(self) -> Iterator[tuple[Any, Any]]:
         """Each weight of the online network, with its twin in the target network."""
@@ -285,6 +293,12 @@ class DQNAgent(OffPolicyAgent):
             network(np.zeros((2, *space.shape), space.dtype))
         return network
 
+    def _passengers(self) -> list[tf.Tensor]:
+        return self._action_values.weights()
+
+    def _receive(self, passengers: list[np.ndarray]) -> None:
+        self._action_values.take_weights(passengers)
+
     def _build(self) -> None:
         if self.sync_at_start:
             self._copy_to_target()
@@ -295,7 +309,12 @@ class DQNAgent(OffPolicyAgent):
             losses.require_shape("The network's output", values, [None, self.num_actions])
             return tf.cast(values, tf.float32)
 
-        self._run_q_values = self.compile(q_values, self._observation_spec())
+        self._action_values = ActionValues(
+            self.compile(q_values, self._observation_spec()),
+            self.compile,
+            self._sees_images,
+            python_moves_weights=self._user_overrides(*_PYTHON_METHODS),
+        )
         self._run_sync_op = self.compile(self._sync_op)
         # oneDNN's convolutions beat XLA's. For a small network, XLA's single kernel wins.
         self._compile_update(xla=not self._sees_images)

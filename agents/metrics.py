@@ -22,7 +22,7 @@ class Metrics:
         self._table = tf.Variable(tf.zeros([MAX_TRACED_NAMES, 2]), trainable=False)
 
     def add(self, name: str, value: Any) -> None:
-        if tf.executing_eagerly():
+        if not tf.inside_function():
             self._accumulate(name, value if type(value) is float else float(np.mean(value)), 1)
             return
         row = self._rows.setdefault(name, len(self._rows))

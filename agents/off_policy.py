@@ -101,7 +101,8 @@ class OffPolicyAgent(Agent):
 
         def train_op(*fields: tf.Tensor) -> Any:
             loss, errors = self._train_op(Batch(*fields))
-            return (loss, errors) if self.replay.sampler.uses_priorities else loss
+            errors = [errors] if self.replay.sampler.uses_priorities else []
+            return tf.concat([[loss], *errors], axis=0), self._passengers()
 
         self._run_train_op = self.compile(train_op, *self._batch_specs, xla=xla)
 
@@ -115,12 +116,20 @@ class OffPolicyAgent(Agent):
         prepared = self._prepare_batch(batch)
         if prepared is not batch:
             prepared = self._conform(prepared)
-        loss, *errors = self._run_train_op(*prepared)
-        if not math.isfinite(loss):
+        results, *passengers = self._run_train_op(*prepared)
+        if not math.isfinite(results[0]):
             raise NonFiniteError("The loss", self.steps)
-        if errors:
-            self.replay.sampler.update(slots, errors[0])
+        if len(results) > 1:
+            self.replay.sampler.update(slots, results[1:])
+        self._receive(passengers)
         self.updates += 1
+
+    def _passengers(self) -> list[tf.Tensor]:
+        """Traced after `_train_op`: tensors that the same call brings back for `_receive`."""
+        return []
+
+    def _receive(self, passengers: list[np.ndarray]) -> None:
+        pass
 
     def _conform(self, batch: Batch) -> Batch:
         """Checks a batch from a user's hook against the shapes that the update was traced for."""

@@ -114,9 +114,7 @@ class Agent(abc.ABC):
         self, function: Callable[..., Any], *specs: tf.TensorSpec, xla: bool = False
     ) -> Compiled:
         """Wraps `function` to run as a graph, which is traced once, after all constructors."""
-        # AutoGraph slows start-up, and only users' hooks need it.
-        subclasses = (cls for cls in type(self).__mro__ if issubclass(cls, Agent))
-        autograph = any(not cls.__module__.startswith("agents.") for cls in subclasses)
+        autograph = self._user_overrides("__init__")  # it slows start-up, and only users need it
         self._compiled.append(Compiled(function, specs, self._update_rng, xla, autograph))
         return self._compiled[-1]
 
@@ -130,6 +128,12 @@ class Agent(abc.ABC):
 
     def _build(self) -> None:  # noqa: B027
         """Set-up that must wait for the constructors of subclasses."""
+
+    def _user_overrides(self, *names: str) -> bool:
+        """Whether a class from outside this package defines any of the named methods."""
+        classes = (cls for cls in type(self).__mro__[:-1] if cls is not abc.ABC)
+        users = [cls for cls in classes if not cls.__module__.startswith("agents.")]
+        return any(name in vars(cls) for cls in users for name in names)
 
     def _observation_spec(self, batch_size: int | None = None) -> tf.TensorSpec:
         space = self.task.observation_space

@@ -52,14 +52,14 @@ def _refuse_inside_a_loop() -> None:
 
 @contextlib.contextmanager
 def seeded_by(seed: Callable[[], tf.Tensor]) -> Iterator[None]:
-    """Within this, the i-th random op is keyed by `seed()`, an int64 pair, plus i."""
+    """Within this, the i-th random op is keyed by `seed()`, an int32 pair, plus i."""
     draws = 0
 
     def key() -> tf.Tensor:
         nonlocal draws
         _refuse_inside_a_loop()
         draws += 1
-        return seed() + tf.constant([0, draws], tf.int64)
+        return seed() + [0, draws]
 
     replacements = _stateless_ops(key)
     originals = {name: getattr(gen_random_ops, name) for name in replacements}

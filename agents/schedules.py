@@ -1,5 +1,6 @@
 """Schedules for exploration and for learning rates."""
 
+import inspect
 import math
 from collections.abc import Callable
 
@@ -11,10 +12,10 @@ from agents.settings import Fraction, Positive, PositiveInt
 EpsilonFn = Callable[[int, int, int, float], float]
 """(decay_period, step, warmup_steps, epsilon) -> the epsilon for that step."""
 
-_EPSILON_ARGUMENTS = ["decay_period", "step", "warmup_steps", "epsilon"]
+_with_no_settings = gin.register(denylist=["decay_period", "step", "warmup_steps", "epsilon"])
 
 
-@gin.register(denylist=_EPSILON_ARGUMENTS)
+@_with_no_settings
 def linearly_decaying_epsilon(
     decay_period: int, step: int, warmup_steps: int, epsilon: float
 ) -> float:
@@ -23,10 +24,16 @@ def linearly_decaying_epsilon(
     return epsilon + (1 - epsilon) * min(max(left, 0.0), 1.0)
 
 
-@gin.register(denylist=_EPSILON_ARGUMENTS)
+@_with_no_settings
 def constant_epsilon(decay_period: int, step: int, warmup_steps: int, epsilon: float) -> float:
     """`epsilon` from the first step on."""
     return epsilon
+
+
+def without_gin(function: EpsilonFn) -> EpsilonFn:
+    """Unwraps the two schedules above: gin's wrapper would cost as much as a whole step."""
+    inner = inspect.unwrap(function)
+    return inner if inner in (linearly_decaying_epsilon, constant_epsilon) else function
 
 
 @gin.configurable(denylist=["updates"])
