@@ -1,0 +1,5 @@
+"""From run folders to an answer. Nothing here imports TensorFlow.
+
+`analysis` goes from `runs` to `arms`, `scores`, `comparisons` and a `verdict`. `output` writes the
+result as `tables`, `figures` and a `page`.
+"""

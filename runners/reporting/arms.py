@@ -1,0 +1,99 @@
+"""Groups runs into arms: the runs of one experiment, over seeds and tasks."""
+
+import hashlib
+import itertools
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from runners.reporting import labels
+from runners.reporting.runs import Run
+
+_ENVIRONMENT = "Runner.create_environment_fn"
+_CHOSEN_BY_GAME = ("@create_atari_environment", "@create_gym_environment")
+
+
+@dataclass(eq=False)
+class Arm:
+    settings: dict[str, str]
+    runs: list[Run]
+    label: str = ""
+
+    @property
+    def tasks(self) -> set[str]:
+        return {run.task for run in self.runs}
+
+
+def group(runs: Sequence[Run], cautions: list[str]) -> list[Arm]:
+    """The arms, in the order of their labels. No two runs of an arm repeat each other."""
+    by_id = {run.id: run for run in runs}
+    alike: dict[frozenset[tuple[str, str]], Arm] = {}
+    for run in runs:
+        settings = dict(run.settings)
+        if settings.get(_ENVIRONMENT) in _CHOSEN_BY_GAME:
+            del settings[_ENVIRONMENT]
+        if run.init_from:
+            settings[labels.WARM_START] = _origin(run, by_id.get(run.init_from))
+        alike.setdefault(frozenset(settings.items()), Arm(settings, [])).runs.append(run)
+    arms = _join_across_tasks(list(alike.values()))
+    for arm in arms:
+        arm.runs = _without_repeats(arm.runs, cautions)
+    names = [Counter(run.config_name for run in arm.runs).most_common(1)[0][0] for arm in arms]
+    for arm, label in zip(arms, labels.choose(names, [a.settings for a in arms]), strict=True):
+        arm.label = label
+    return sorted(arms, key=lambda arm: labels.natural_order(arm.label))
+
+
+def differing_keys(arms: Sequence[Arm]) -> list[str]:
+    keys = {key for arm in arms for key in arm.settings}
+    return sorted(key for key in keys if len({arm.settings.get(key) for arm in arms}) > 1)
+
+
+def _origin(run: Run, source: Run | None) -> str:
+    """The experiment that gave the first weights. Not its run: each seed may have its own."""
+    if source is None:
+        return "a run outside this report"
+    digest = hashlib.sha256(ascii(sorted(source.settings.items())).encode()).hexdigest()[:8]
+    return f"settings {digest} on {'the same task' if source.task == run.task else source.task}"
+
+
+def _join_across_tasks(arms: list[Arm]) -> list[Arm]:
+    """Joins the groups that one config gives on different kinds of task.
+
+    A task decides which settings are in effect at all: CartPole has no sticky actions. So groups
+    on separate tasks are one arm if they agree on every setting that both use, unless that leaves
+    a choice, as between Pong with and without sticky actions.
+    """
+    universal = sorted(set.intersection(*(set(arm.settings) for arm in arms)))
+    candidates = defaultdict(list)
+    for arm in arms:
+        history = [arm.settings.get(key) for key in labels.HISTORY]
+        own_environment = arm.settings.get(_ENVIRONMENT)
+        candidates[*(arm.settings[key] for key in universal), *history, own_environment].append(arm)
+    tasks = {arm: arm.tasks for arm in arms}
+    partners = {arm: {arm} for arm in arms}
+    for bucket in candidates.values():
+        for a, b in itertools.combinations(bucket, 2):
+            if tasks[a].isdisjoint(tasks[b]) and all(
+                b.settings.get(key, value) == value for key, value in a.settings.items()
+            ):
+                partners[a].add(b)
+                partners[b].add(a)
+    joined: dict[frozenset[Arm], Arm] = {}
+    for arm in arms:
+        clear = all(partners[other] == partners[arm] for other in partners[arm])
+        whole = joined.setdefault(frozenset(partners[arm] if clear else [arm]), Arm({}, []))
+        whole.settings |= arm.settings
+        whole.runs += arm.runs
+    return list(joined.values())
+
+
+def _without_repeats(runs: Sequence[Run], cautions: list[str]) -> list[Run]:
+    """A copy, or a second run of one seed, is no new evidence. The longest is kept."""
+    kept: dict[tuple[str, int, str | None], Run] = {}
+    for run in sorted(runs, key=lambda run: (-run.last_step, run.name)):
+        first = kept.setdefault((run.task, run.seed, run.init_from), run)
+        if first is not run:
+            relation = "is a copy of" if first.id == run.id else "repeats the settings and seed of"
+            cautions.append(f"{run.name} {relation} {first.name}. Only the latter counts.")
+    return sorted(kept.values(), key=lambda run: (run.task, run.seed, run.name))

@@ -1,0 +1,181 @@
+"""Learning curves, interval plots and performance profiles."""
+
+import contextlib
+import io
+import warnings
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import matplotlib.style
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import EngFormatter
+
+from runners.reporting import baselines, estimates, tables
+from runners.reporting.arms import Arm
+from runners.reporting.runs import POOLED
+from runners.reporting.scores import Cell, Result
+from runners.reporting.words import shortened
+
+MOST_ARMS = 12
+_MOST_POINTS = 100
+# Okabe and Ito's colours, which stay apart for colour-blind readers.
+_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
+_DASHES = ("-", "--", "-.")
+_BASELINE_MARKERS = "os^vDxP*"
+_STYLE = {
+    "axes.grid": True,
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "font.family": "sans-serif",
+    "font.size": 9,
+    "grid.alpha": 0.3,
+    "svg.fonttype": "none",  # the browser draws the text, in any script
+    "svg.hashsalt": "gimlet",
+    "text.parse_math": False,
+}
+_NO_DATE: dict[str, Any] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}, "png": None}
+
+
+@contextlib.contextmanager
+def style() -> Iterator[None]:
+    """Draw and render inside this. It also sets the user's matplotlibrc aside."""
+    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        yield
+
+
+def render(figure: Figure, kind: str) -> bytes:
+    image = io.BytesIO()
+    figure.savefig(image, format=kind, dpi=150, metadata=_NO_DATE[kind])
+    return image.getvalue()
+
+
+def curves(rivals: Sequence[Result], arms: Sequence[Arm], published: baselines.Curves) -> Figure:
+    """One task's learning curves, against steps and against wall time."""
+    pens = _pens(rivals, arms)
+    legend = _legend(pens)
+    cells = {result: result.cells[0] for result in pens}
+    greys = {
+        agent: {"color": "0.5", "linewidth": 0.8, "marker": marker, "markersize": 4}
+        for agent, marker in zip(published, _BASELINE_MARKERS, strict=False)
+    }
+    legend += [(f"Dopamine {agent}: training returns", pen) for agent, pen in greys.items()]
+    figure, (by_steps, by_time) = _canvas(tables.title(rivals), legend)
+    seconds = {
+        result: [np.cumsum(run.iterations["seconds"]) for run in result.runs] for result in pens
+    }
+    longest = max(clock[-1] for clocks in seconds.values() for clock in clocks)
+    units = [(3600, "hours"), (60, "minutes"), (1, "seconds")]
+    unit, unit_name = next((u for u in units if longest >= 3 * u[0]), units[-1])
+    for result, cell in cells.items():
+        _draw(by_steps, _curve(cell, [run.steps for run in cell.runs]), pens[result])
+        _draw(by_time, _curve(cell, [clock / unit for clock in seconds[result]]), pens[result])
+    # Dopamine's 50 million steps would squeeze shorter runs into a corner.
+    last = max(run.last_step for result in pens for run in result.runs)
+    for agent, pen in greys.items():
+        steps, returns = published[agent]
+        shown = max(int(np.searchsorted(steps, last)) + 1, 2)
+        by_steps.plot(steps[:shown], returns[:shown], markevery=shown // 12 + 1, zorder=1, **pen)
+    by_steps.axvline(rivals[0].cells[0].step, color="0.3", linestyle=":", linewidth=1)
+    by_steps.xaxis.set_major_formatter(EngFormatter(sep=""))
+    by_steps.set(xlabel="steps", ylabel="return: IQM over runs")
+    by_time.set(xlabel=f"wall time ({unit_name})")
+    by_time.sharey(by_steps)
+    by_steps.autoscale_view()
+    for axes in (by_steps, by_time):
+        axes.set_xlim(left=0)
+    return figure
+
+
+def scores(rivals: Sequence[Result], arms: Sequence[Arm]) -> Figure:
+    """Each arm's runs and interquartile mean, beside the performance profiles."""
+    pens = _pens(rivals, arms)
+    figure, (intervals, profiles) = _canvas(tables.title(rivals), _legend(pens))
+    everything = np.concatenate([stratum for result in pens for stratum in result.strata])
+    margin = (np.ptp(everything) or abs(everything[0]) or 1) / 30
+    # A profile changes only at a score, so with few runs these thresholds give its exact shape.
+    corners = np.unique(np.quantile(everything, np.linspace(0, 1, 300), method="nearest"))
+    thresholds = np.array([corners[0] - margin, *corners, corners[-1] + margin])
+    for row, (result, pen) in enumerate(pens.items()):
+        colour, runs = pen["color"], np.concatenate(result.strata)
+        intervals.plot(runs, np.full(len(runs), row + 0.25), "|", color=colour, alpha=0.6)
+        if result.iqm.low is not None:
+            bar = np.array(result.iqm[1:], float)
+            intervals.plot(bar, [row, row], color=colour, lw=7, alpha=0.4, solid_capstyle="butt")
+        intervals.plot(result.iqm.value, row, "o", color=colour)
+        _draw(profiles, estimates.profile(result.strata, thresholds), pen, stairs=True)
+    unit = "human-normalised score" if rivals[0].task == POOLED else "score"
+    intervals.set(xlabel=f"{unit}: IQM, 95% interval and runs", yticks=[])
+    intervals.set_ylim(len(pens) - 0.3, -0.7)
+    profiles.set(xlabel=f"{unit} τ", ylabel="share of runs above τ", ylim=(-0.03, 1.03))
+    if rivals[0].task == POOLED and everything.max() > 10:  # some games reach 100 times the human
+        for axes in (intervals, profiles):
+            axes.set_xscale("symlog", linthresh=1)
+            axes.xaxis.set_major_formatter("{x:g}")
+    return figure
+
+
+Pen = dict[str, Any]
+
+
+def _pens(rivals: Sequence[Result], arms: Sequence[Arm]) -> dict[Result, Pen]:
+    """The results to draw. An arm looks the same in every figure, unless there are very many."""
+    best = sorted(rivals, key=lambda result: -result.iqm.value)[:MOST_ARMS]
+    shown = [result for result in rivals if result in best]
+    order = arms if len(arms) <= len(_COLOURS) * len(_DASHES) else [r.arm for r in shown]
+    pens = {}
+    for result in shown:
+        dash, colour = divmod(order.index(result.arm), len(_COLOURS))
+        pens[result] = {"color": _COLOURS[colour], "linestyle": _DASHES[dash]}
+    return pens
+
+
+def _legend(pens: dict[Result, Pen]) -> list[tuple[str, Pen]]:
+    return [
+        (result.arm.label + ": training returns" * (result.scored_by == "training"), pen)
+        for result, pen in pens.items()
+    ]
+
+
+def _canvas(title: str, legend: Sequence[tuple[str, Pen]]) -> tuple[Figure, Sequence[Axes]]:
+    """Two panels above a legend. The layout is fixed, since an automatic one draws all twice."""
+    names = [shortened(name, 130) for name, _ in legend]
+    columns = min(max(140 // (max(map(len, names)) + 10), 1), 4)
+    below = 0.65 + 0.2 * -(-len(names) // columns)  # inches
+    height = 3.2 + below
+    figure = Figure(figsize=(10, height))
+    margins = {"left": 0.08, "right": 0.98, "bottom": below / height, "top": 1 - 0.35 / height}
+    panels = figure.subplots(1, 2, gridspec_kw=margins | {"wspace": 0.18})
+    figure.suptitle(shortened(title, 100), y=1 - 0.08 / height)
+    handles = [Line2D([], [], **pen) for _, pen in legend]
+    figure.legend(handles, names, loc="lower center", ncols=columns, frameon=False)
+    return figure, panels
+
+
+def _curve(cell: Cell, clocks: Sequence[np.ndarray]) -> estimates.Band:
+    """Spans only what all runs cover, so that no run's end can move the curve."""
+    returns = [run.iterations[f"{cell.phase}_return"] for run in cell.runs]
+    points = [(x[~np.isnan(y)], y[~np.isnan(y)]) for x, y in zip(clocks, returns, strict=True)]
+    start, end = max(x[0] for x, _ in points), min(x[-1] for x, _ in points)
+    if start > end:  # no span in common, as with one iteration each
+        middle = np.median([x[0] for x, _ in points], keepdims=True)
+        return estimates.curve(middle, np.array([[y[0] for _, y in points]]))
+    grid = np.unique(np.concatenate([x[(start <= x) & (x <= end)] for x, _ in points]))
+    if len(grid) > _MOST_POINTS:
+        grid = np.linspace(start, end, _MOST_POINTS)
+    return estimates.curve(grid, np.stack([np.interp(grid, x, y) for x, y in points], axis=1))
+
+
+def _draw(axes: Axes, band: estimates.Band, pen: Pen, stairs: bool = False) -> None:
+    if len(band.x) == 1:
+        axes.vlines(band.x, band.low, band.high, color=pen["color"], alpha=0.3, linewidth=5)
+        axes.plot(band.x, band.y, marker="o", **pen)
+        return
+    axes.plot(band.x, band.y, drawstyle="steps-post" if stairs else "default", **pen)
+    axes.fill_between(
+        band.x, band.low, band.high, step="post" if stairs else None, color=pen["color"],
+        alpha=0.15, linewidth=0,
+    )  # fmt: skip

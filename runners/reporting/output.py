@@ -1,0 +1,91 @@
+"""Writes a report's files."""
+
+import errno
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from agents.errors import ConfigError, RunError
+from runners.reporting import figures, formats, page, tables
+from runners.reporting.analysis import Report
+from runners.reporting.runs import POOLED
+from runners.storage.files import write_atomically
+
+_FIGURE_IN_PAGE = re.compile(rb'<figure data-file="(figures/[\w-]+\.(?:svg|png|pdf))">')
+
+
+def check_folder(out: Path) -> None:
+    """Refuses an `--out` that cannot work, before the time is spent."""
+    existing = next((p for p in (out, *out.absolute().parents) if os.path.lexists(p)), out)
+    if not os.path.isdir(existing):
+        raise ConfigError(f"--out: {existing} is not a folder. Choose another --out.")
+    if not os.access(existing, os.W_OK | os.X_OK):
+        raise ConfigError(f"--out: {existing} cannot be written to. Choose another --out.")
+
+
+def write(report: Report, out: Path, figure_format: str = "svg") -> Path:
+    """Returns the path of the page."""
+    files = _files(report, figure_format)
+    index = out / "index.html"
+    try:
+        (out / "figures").mkdir(parents=True, exist_ok=True)
+        # An earlier report's figures would pass for this one's. Its page says which they are.
+        earlier = _FIGURE_IN_PAGE.findall(index.read_bytes()) if index.is_file() else []
+        for name, contents in files.items():
+            write_atomically(out / name, contents)
+        for name in {name.decode() for name in earlier} - set(files):
+            (out / name).unlink(missing_ok=True)
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise RunError(f"The disk of {out} is full. Free some space, and try again.") from None
+        raise ConfigError(
+            f"--out: {error.filename or out} cannot be written: {error.strerror}. Choose another"
+            " --out."
+        ) from None
+    return index
+
+
+def _files(report: Report, figure_format: str) -> dict[str, bytes]:
+    files = {}
+    pictures: dict[str, list[page.Picture]] = {}
+    with figures.style():
+        for task, stem in _stems(report).items():
+            for kind, figure in _figures(report, task):
+                name, svg = f"figures/{kind}-{stem}.{figure_format}", figures.render(figure, "svg")
+                files[name] = (
+                    svg if figure_format == "svg" else figures.render(figure, figure_format)
+                )
+                pictures.setdefault(task, []).append(page.Picture(kind, name, svg))
+    results = [result for rivals in report.results.values() for result in rivals]
+    texts = {
+        "summary.csv": formats.as_csv(tables.summary(results)),
+        "summary.md": formats.as_markdown(tables.readable_summary(results)),
+        "summary.tex": formats.as_latex(tables.readable_summary(results)),
+        "comparisons.csv": formats.as_csv(tables.comparisons(report.comparisons)),
+        "runs.csv": formats.as_csv(tables.runs(report)),
+        "index.html": page.render(report, pictures),
+    }
+    return files | {name: text.encode() for name, text in texts.items()}
+
+
+def _figures(report: Report, task: str) -> Iterator[tuple[str, Figure]]:
+    rivals = report.results[task]
+    if task != POOLED:
+        yield "curves", figures.curves(rivals, report.arms, report.baselines.get(task, {}))
+    pooled = report.results[POOLED][0].cells if POOLED in report.results else []
+    if all(cell.task != task for cell in pooled):
+        yield "scores", figures.scores(rivals, report.arms)
+
+
+def _stems(report: Report) -> dict[str, str]:
+    """A file name for each task, unique also where the file system ignores case."""
+    stems: dict[str, str] = {}
+    for task in report.results:
+        stem = re.sub(r"[^A-Za-z0-9-]+", "_", task)[:80]
+        while stem.lower() in map(str.lower, stems.values()):
+            stem += f"-{len(stems)}"
+        stems[task] = stem
+    return stems

@@ -1,0 +1,199 @@
+"""Finds run folders, and reads what a report needs from each."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from agents.errors import ConfigError, RunError
+from runners.config.bindings import varies_freely
+from runners.config.user_modules import SNAPSHOT_FOLDER
+from runners.reporting.words import printable
+from runners.storage.curves import EPISODE_COLUMNS, Table, read_iterations
+from runners.storage.folder import RunFolder
+
+POOLED = "all"
+"""The name of the task that pools the normalised scores."""
+MODULE = "source of "
+CHANGED = "changed during the run"
+
+_LARGEST = 1e100  # sums and axis limits overflow long before infinity
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """One run.
+
+    Attributes:
+      settings: all that makes it this experiment and no other: gin values, hashes of the user's
+        modules, and the changes accepted on the way.
+      circumstances: library versions and hardware, which may matter but do not split an arm.
+      init_from: the id of the run that gave the first weights.
+      config_name: its gin files, such as 'cartpole+fb', or else its agent.
+    """
+
+    path: Path
+    id: str
+    task: str
+    seed: int
+    config_name: str
+    settings: dict[str, str]
+    circumstances: dict[str, str]
+    init_from: str | None
+    planned_iterations: int
+    iterations: Table
+
+    @property
+    def name(self) -> str:
+        return printable(self.path)
+
+    @property
+    def steps(self) -> np.ndarray:
+        return self.iterations["step"]
+
+    @property
+    def last_step(self) -> int:
+        return int(self.steps[-1])
+
+    @property
+    def finished(self) -> bool:
+        return len(self.steps) >= self.planned_iterations
+
+
+def load(folders: Sequence[Path], cautions: list[str]) -> list[Run]:
+    """The usable runs under `folders`. Each of the others is named in `cautions`."""
+    for folder in folders:
+        if not os.path.isdir(folder):
+            problem = "is not a folder" if os.path.exists(folder) else "does not exist"
+            raise ConfigError(f"{folder} {problem}. Name a run folder, or a folder above some.")
+    runs = []
+    seen: set[str] = set()
+    for folder in folders:
+        before = len(seen)
+        paths = list(_find(folder, seen, cautions))
+        if not paths and len(seen) > before and not _holds_a_run(folder, runs):
+            cautions.append(f"There is no run under {printable(folder)}.")
+        for path in paths:
+            try:
+                runs.append(_read(path))
+            except (ConfigError, RunError) as error:
+                reason = str(error).replace(", or choose another --base_dir", "")
+                reason = reason.removeprefix(f"{path}{os.sep}")
+                cautions.append(printable(f"Skipped {path}: {reason}"))
+    if not runs:
+        cause = next((c for c in cautions if c.startswith("Skipped")), None)
+        advice = cause or "Name the --base_dir of a run or a sweep, or a folder above it."
+        raise ConfigError(f"There is no usable run under {', '.join(map(str, folders))}. {advice}")
+    return runs
+
+
+def _holds_a_run(folder: Path, runs: Sequence[Run]) -> bool:
+    real = folder.resolve()
+    return any(run.path.resolve().is_relative_to(real) for run in runs)
+
+
+def _find(folder: Path, seen: set[str], cautions: list[str]) -> Iterator[Path]:
+    """Follows links, and enters no folder twice."""
+
+    def unreadable(error: OSError) -> None:
+        cautions.append(printable(f"Skipped {error.filename}: {error.strerror}."))
+
+    for here, below, files in os.walk(folder, onerror=unreadable, followlinks=True):
+        if (real := os.path.realpath(here)) in seen:
+            below.clear()
+            continue
+        seen.add(real)
+        below.sort()
+        if {"run.json", "iterations.csv", "episodes.csv"} & set(files):
+            below[:] = [name for name in below if name not in ("checkpoints", SNAPSHOT_FOLDER)]
+            yield Path(here)
+
+
+def _read(path: Path) -> Run:
+    for name in ("run.json", "config.gin", "iterations.csv"):
+        if not os.path.isfile(path / name):
+            raise RunError(f"it has no {name}.")
+    folder = RunFolder(path)
+    record, settings = folder.require_record(), folder.settings()
+    if not settings.get("Runner.num_iterations", "").isdecimal():
+        raise RunError("its config.gin is damaged: it lacks a whole Runner.num_iterations.")
+    iterations = read_iterations(path)
+    _check_curves(path, iterations)
+    try:
+        task = printable(record["game"])
+        return Run(
+            path=path,
+            id=str(record["id"]),
+            task=f"{task} (a task)" if task == POOLED else task,
+            seed=int(record["seed"]),
+            config_name=printable(_gin_files(record.get("command", [])) or record["agent"]),
+            settings=_defining_settings(settings, record),
+            circumstances=_circumstances(record),
+            init_from=str(record["init_from"]) if record.get("init_from") else None,
+            planned_iterations=int(settings["Runner.num_iterations"]),
+            iterations=iterations,
+        )
+    except (AttributeError, KeyError, OverflowError, TypeError, ValueError) as error:
+        raise RunError(f"its run.json is damaged ({type(error).__name__}: {error}).") from None
+
+
+def _check_curves(path: Path, iterations: Table) -> None:
+    steps, seconds = iterations["step"], iterations["seconds"]
+    if not len(steps):
+        raise RunError("it is unfinished, and has not completed an iteration.")
+    if (np.diff(steps, prepend=0) <= 0).any():
+        raise RunError("its iterations.csv is damaged: the steps do not increase.")
+    if not ((seconds >= 0) & (seconds < _LARGEST)).all():
+        raise RunError("its iterations.csv is damaged: a duration is missing or impossible.")
+    played = False
+    for phase in ("train", "eval"):
+        returns, expected = iterations[f"{phase}_return"], iterations[f"{phase}_episodes"] > 0
+        if not (np.abs(returns[expected]) < _LARGEST).all():
+            raise RunError("its iterations.csv is damaged: a return is not a finite number.")
+        returns[~expected] = np.nan
+        played |= bool(expected.any())
+    if not played:
+        raise RunError("no episode has ended in it, so it has no score.")
+    if os.path.isfile(path / "episodes.csv"):
+        try:
+            with open(path / "episodes.csv", "rb") as file:
+                intact = ",".join(EPISODE_COLUMNS).encode() in file.readline(200)
+        except OSError:
+            intact = False
+        if not intact:
+            raise RunError("its episodes.csv is damaged.")
+
+
+def _gin_files(command: Sequence[str]) -> str:
+    files = [word.partition("=")[2] for word in command if word.startswith("--gin_files=")]
+    files += [b for a, b in zip(command, command[1:], strict=False) if a == "--gin_files"]
+    # A run's own config.gin, given back to repeat it, says nothing about the experiment.
+    return "+".join(Path(file).stem for file in files if Path(file).name != "config.gin")
+
+
+def _defining_settings(settings: dict[str, str], record: dict[str, Any]) -> dict[str, str]:
+    found = {key: value for key, value in settings.items() if not varies_freely(key)}
+    for name, digest in record.get("modules", {}).items():
+        found[printable(MODULE + name)] = printable(digest[:12])
+    # config.gin holds only the last values, which the early steps did not use.
+    changes = [
+        f"{change['key']}: {change['old']} -> {change['new']} at step {change['step']:,}"
+        for change in record.get("changes", [])
+        if change["step"]
+        and not varies_freely(change["key"])
+        and not change["key"].startswith(("versions.", "hardware."))
+    ]
+    if changes:
+        found[CHANGED] = printable("; ".join(changes))
+    return found
+
+
+def _circumstances(record: dict[str, Any]) -> dict[str, str]:
+    hardware = record.get("hardware", {})
+    found = {f"{name} version": version for name, version in record.get("versions", {}).items()}
+    found |= {name: hardware.get(name) for name in ("processor", "device")}
+    found |= {"Gimlet commit": record.get("gimlet_commit"), "threads": record.get("threads")}
+    return {printable(name): printable(value) for name, value in found.items() if value}
