@@ -1,0 +1,43 @@
+"""A checked config on one game: all that its cells need, but for a seed and a folder."""
+
+from dataclasses import dataclass
+
+from runners.sweeping.request import Choice
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Plain data, which needs no TensorFlow to read.
+
+    Attributes:
+      config: its item of `--configs`.
+      choices: the values of `--vary` that it uses.
+      arguments: the flags that make `runners.train` run it.
+      seed: the config's own.
+      settings: every value in effect, as gin text by key.
+      defaults: the keys of `settings` that nobody bound.
+      modules: the source of the user's own modules, by their paths as modules.
+      originals: the SHA-256 of each gin file and module that it was made from, by path.
+      steps: those of the whole run, if they are known in advance.
+      replay_bytes: the least and the most that its replay will take.
+      local_gpus: those that TensorFlow can use on this machine.
+    """
+
+    config: str
+    game: str
+    choices: tuple[Choice, ...]
+    arguments: list[str]
+    seed: int
+    config_text: str
+    settings: dict[str, str]
+    defaults: set[str]
+    modules: dict[str, bytes]
+    originals: dict[str, str]
+    iterations: int
+    steps: int | None
+    threads: int
+    workers: int
+    replay_bytes: tuple[float, float]
+    local_gpus: int
+    notes: list[str]
+    warnings: list[str]
