@@ -11,6 +11,7 @@ from runners.reporting.runs import Run
 
 _ENVIRONMENT = "Runner.create_environment_fn"
 _CHOSEN_BY_GAME = ("@create_atari_environment", "@create_gym_environment")
+_TASK_SETTINGS = tuple(f"{reference[1:]}." for reference in _CHOSEN_BY_GAME)
 
 
 @dataclass(eq=False)
@@ -35,7 +36,12 @@ def group(runs: Sequence[Run], cautions: list[str]) -> list[Arm]:
         if run.init_from:
             settings[labels.WARM_START] = _origin(run, by_id.get(run.init_from))
         alike.setdefault(frozenset(settings.items()), Arm(settings, [])).runs.append(run)
-    arms = _join_across_tasks(list(alike.values()))
+    arms = list(alike.values())
+    everything = {key for arm in arms for key in arm.settings}
+    universal = {key for key in everything if all(key in arm.settings for arm in arms)}
+    # The closest matches first: those that differ only in which environment's settings they have.
+    arms = _join_across_tasks(arms, {k for k in everything if not k.startswith(_TASK_SETTINGS)})
+    arms = _join_across_tasks(arms, {*universal, *labels.HISTORY, _ENVIRONMENT})
     for arm in arms:
         arm.runs = _without_repeats(arm.runs, cautions)
     names = [Counter(run.config_name for run in arm.runs).most_common(1)[0][0] for arm in arms]
@@ -57,19 +63,17 @@ def _origin(run: Run, source: Run | None) -> str:
     return f"settings {digest} on {'the same task' if source.task == run.task else source.task}"
 
 
-def _join_across_tasks(arms: list[Arm]) -> list[Arm]:
+def _join_across_tasks(arms: list[Arm], strict: set[str]) -> list[Arm]:
     """Joins the groups that one config gives on different kinds of task.
 
     A task decides which settings are in effect at all: CartPole has no sticky actions. So groups
     on separate tasks are one arm if they agree on every setting that both use, unless that leaves
-    a choice, as between Pong with and without sticky actions.
+    a choice, as between Pong with and without sticky actions. A key in `strict` may not be
+    absent from one side only.
     """
-    universal = sorted(set.intersection(*(set(arm.settings) for arm in arms)))
     candidates = defaultdict(list)
     for arm in arms:
-        history = [arm.settings.get(key) for key in labels.HISTORY]
-        own_environment = arm.settings.get(_ENVIRONMENT)
-        candidates[*(arm.settings[key] for key in universal), *history, own_environment].append(arm)
+        candidates[tuple(map(arm.settings.get, strict))].append(arm)
     tasks = {arm: arm.tasks for arm in arms}
     partners = {arm: {arm} for arm in arms}
     for bucket in candidates.values():

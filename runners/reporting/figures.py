@@ -38,6 +38,9 @@ _STYLE = {
 }
 _NO_DATE: dict[str, Any] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}, "png": None}
 
+Pen = dict[str, Any]
+"""How to draw a line: keyword arguments for `plot`."""
+
 
 @contextlib.contextmanager
 def style() -> Iterator[None]:
@@ -58,7 +61,7 @@ def curves(rivals: Sequence[Result], arms: Sequence[Arm], published: baselines.C
     pens = _pens(rivals, arms)
     legend = _legend(pens)
     cells = {result: result.cells[0] for result in pens}
-    greys = {
+    greys: dict[str, Pen] = {
         agent: {"color": "0.5", "linewidth": 0.8, "marker": marker, "markersize": 4}
         for agent, marker in zip(published, _BASELINE_MARKERS, strict=False)
     }
@@ -116,9 +119,6 @@ def scores(rivals: Sequence[Result], arms: Sequence[Arm]) -> Figure:
             axes.set_xscale("symlog", linthresh=1)
             axes.xaxis.set_major_formatter("{x:g}")
     return figure
-
-
-Pen = dict[str, Any]
 
 
 def _pens(rivals: Sequence[Result], arms: Sequence[Arm]) -> dict[Result, Pen]:

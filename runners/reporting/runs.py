@@ -69,7 +69,7 @@ def load(folders: Sequence[Path], cautions: list[str]) -> list[Run]:
         if not os.path.isdir(folder):
             problem = "is not a folder" if os.path.exists(folder) else "does not exist"
             raise ConfigError(f"{folder} {problem}. Name a run folder, or a folder above some.")
-    runs = []
+    runs: list[Run] = []
     seen: set[str] = set()
     for folder in folders:
         before = len(seen)

@@ -42,7 +42,7 @@ def judge(pairs: Sequence[tuple[Strata, Strata]]) -> list[Judgement]:
     """
     floors = np.array([smallest_p(*pair) for pair in pairs])
     size = next(k for k in itertools.count(1) if (floors <= ALPHA / k).sum() <= k)
-    tests = {int(i): rank_test(*pairs[i]) for i in np.flatnonzero(floors <= ALPHA / size)}
+    tests = {i: rank_test(*pair) for i, pair in enumerate(pairs) if floors[i] <= ALPHA / size}
     judgements = [Judgement(Outcome.TOO_FEW)] * len(pairs)
     adjusted = 0.0
     for place, index in enumerate(sorted(tests, key=tests.__getitem__)):
