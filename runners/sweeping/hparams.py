@@ -38,6 +38,8 @@ class HParams:
     def _write(self, cell: Cell) -> bool:
         if cell.state is State.WAITING or not (cell.path / "run.json").exists():
             return False
+        if (cell.path / FILE).exists():
+            return True
         values: dict[str, str | float] = {
             "config": config_name(cell.recipe).encode(errors="replace").decode(),
             "game": cell.recipe.game,

@@ -1,0 +1,363 @@
+"""The sweep command from outside, with real TensorFlow, real Ray and TensorBoard's own reader."""
+
+import contextlib
+import ipaddress
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+from tensorboard import context
+from tensorboard.backend.event_processing import data_provider, plugin_event_multiplexer
+from tensorboard.plugins import base_plugin
+from tensorboard.plugins.hparams import api_pb2, backend_context, list_session_groups
+
+from runners.storage.folder import RunFolder
+from runners.sweeping import cluster
+from runners.sweeping.locks import is_locked
+from runners.sweeping.resources import Resources
+
+ROOT = Path(__file__).parents[2]
+PATIENCE = 600
+MARK = "GIMLET_TEST_SECOND_NODE"
+"""A variable that every process of the second node inherits."""
+
+# Imports TensorFlow once, and runs each command in a fork. The cells still start afresh.
+LAUNCHER = """
+import importlib, json, os, signal, sys, threading, time, traceback
+from runners.config import registry
+
+def end_with(parent):
+    while os.getppid() == parent:
+        time.sleep(1)
+    os.killpg(0, signal.SIGKILL)
+
+registry.load()
+for line in sys.stdin:
+    order = json.loads(line)
+    if os.fork():
+        continue
+    os.setsid()
+    threading.Thread(target=end_with, args=(os.getppid(),), daemon=True).start()
+    os.chdir(order["cwd"])
+    os.environ.update(order["env"])
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    for descriptor, name in enumerate(["out", "err"], 1):
+        os.dup2(os.open(f"{order['files']}.{name}", os.O_WRONLY), descriptor)
+    with open(order["files"] + ".pid", "w") as file:
+        file.write(str(os.getpid()))
+    try:
+        status = importlib.import_module(order["module"]).main(order["arguments"])
+    except SystemExit as exit:
+        status = exit.code
+    except BaseException:
+        traceback.print_exc()
+        status = 99
+    sys.stdout.flush()
+    with open(order["files"] + ".status", "w") as file:
+        file.write(str(status))
+    os._exit(0)
+"""
+
+TINY = """
+include 'gin_configs/cartpole.gin'
+Runner.num_iterations = 3
+Runner.training_steps = 300
+Runner.evaluation_steps = 20
+DQNAgent.min_replay_history = 100
+"""
+
+# Crawls in the second iteration while the file `hold` exists, so a test can act in mid-run.
+GATE = """
+import os, pathlib, sys, time
+import gin, gymnasium
+
+class Gate(gymnasium.Wrapper):
+    steps = 0
+
+    def step(self, action):
+        self.steps += 1
+        if self.steps > 320 and os.path.exists("hold"):
+            pathlib.Path(f"held-{os.getpid()}").touch()
+            time.sleep(1)
+        return self.env.step(action)
+
+@gin.configurable
+def gated(broken=False):
+    if broken and sys.argv[0].endswith("child.py"):  # in a cell, and not in the check
+        raise ValueError("the [bold]pole[/bold] snapped")
+    return Gate(gymnasium.make("CartPole-v1"))
+"""
+
+
+def until(condition):
+    deadline = time.monotonic() + PATIENCE
+    while not (result := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+    return result
+
+
+def is_alive(process):
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+class Command:
+    def __init__(self, files):
+        self.files = files
+
+    def read(self, name):
+        return Path(f"{self.files}.{name}").read_text()
+
+    @property
+    def process(self):
+        return psutil.Process(int(until(lambda: self.read("pid"))))
+
+    def finish(self, expected):
+        status = int(until(lambda: self.read("status")))
+        assert status == expected, self.read("out") + self.read("err")
+        return self.read("out"), self.read("err")
+
+
+@pytest.fixture(scope="module")
+def launcher():
+    environment = os.environ | {"PYTHONPATH": str(ROOT)}
+    command = [sys.executable, "-c", LAUNCHER]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, text=True, env=environment) as process:
+        yield process
+
+
+@pytest.fixture
+def work(tmp_path):
+    """A working folder. The user's module lies beside the gin file, in a folder below it."""
+    folder = tmp_path / "my $work; 'é'"
+    (folder / "own").mkdir(parents=True)
+    (folder / "tiny.gin").write_text(TINY)
+    (folder / "own/gate.py").write_text(GATE)
+    (folder / "own/mine.gin").write_text(
+        "import gate\ninclude '../tiny.gin'\nRunner.create_environment_fn = @gated\n"
+    )
+    return folder
+
+
+@pytest.fixture
+def start(launcher, tmp_path, work):
+    commands = []
+
+    def start(*arguments, module="runners.sweep", env=None):
+        files = str(tmp_path / f"command{len(commands)}")
+        for name in ("out", "err", "pid", "status"):
+            Path(f"{files}.{name}").touch()
+        order = {"module": module, "arguments": arguments, "cwd": str(work), "files": files}
+        print(json.dumps(order | {"env": env or {}}), file=launcher.stdin, flush=True)
+        commands.append(Command(files))
+        return commands[-1]
+
+    yield start
+    for command in commands:
+        if not command.read("status"):
+            with contextlib.suppress(psutil.NoSuchProcess):
+                command.process.kill()
+
+
+def held(command, work, count):
+    """Waits for `count` training processes to reach the gate."""
+
+    def arrived():
+        assert not command.read("status"), command.read("out") + command.read("err")
+        return len(list(work.glob("held-*"))) == count
+
+    until(arrived)
+    return [psutil.Process(int(path.name[5:])) for path in work.glob("held-*")]
+
+
+def saved_step(folder):
+    return RunFolder(folder).checkpoints.read(["progress"], print)["progress"]["step"]
+
+
+def hparams_rows(folder):
+    """What TensorBoard's HParams view shows."""
+    events = plugin_event_multiplexer.EventMultiplexer().AddRunsFromDirectory(str(folder))
+    events.Reload()
+    provider = data_provider.MultiplexerDataProvider(events, str(folder))
+    backend = backend_context.Context(base_plugin.TBContext(data_provider=provider))
+    request = api_pb2.ListSessionGroupsRequest(
+        allowed_statuses=api_pb2.Status.values(), slice_size=100
+    )
+    handler = list_session_groups.Handler(context.RequestContext(), backend, "", request)
+    return handler.run().session_groups
+
+
+def test_a_dry_run_lists_each_vary_only_where_it_is_used_and_writes_nothing(start, work):
+    before = sorted(work.rglob("*"))
+    out, _ = start(
+        "--configs=tiny.gin,own/mine.gin+variants/fb.gin", "--seeds=0-1,1", "--dry_run",
+        "--vary=FBAgent.k=[10,30]", "--vary=gated.broken=[False]", "--base_dir=out",
+    ).finish(0)  # fmt: skip
+    arms = [
+        "tiny/CartPole-v0",
+        *(f"mine+fb,FBAgent.k={k},gated.broken=False/gated" for k in (10, 30)),
+    ]
+    assert [line.split() for line in out.splitlines()[1:-1]] == [
+        [f"{arm}/seed{seed}", "waiting", "1", "1.0", "GB"] for seed in (0, 1) for arm in arms
+    ]
+    assert sorted(work.rglob("*")) == before
+
+
+def test_a_vary_may_depend_on_another_and_may_be_a_macro(start):
+    out, _ = start(
+        "--configs=tiny.gin", "--games=Acrobot-v1", "--dry_run", "--base_dir=out",
+        "--vary=create_agent.agent=[@DQNAgent,@FBAgent]", "--vary=FBAgent.k=[5]",
+        "--gin_bindings=DQNAgent.gamma=%g", "--vary=g=[0.5]",
+    ).finish(0)  # fmt: skip
+    assert [line.split()[0] for line in out.splitlines()[1:-1]] == [
+        "tiny,create_agent.agent=DQNAgent,g=0.5/Acrobot-v1/seed123",
+        "tiny,create_agent.agent=FBAgent,FBAgent.k=5,g=0.5/Acrobot-v1/seed123",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("flag", "message"),
+    [
+        ("--vary=FBAgent.k=[10]", "none of the configs uses FBAgent.k"),
+        ("--vary=FBAgnet.k=[10]", "Did you mean FBAgent?"),
+        ("--vary=DQNAgent.gamma=['high']", "--vary DQNAgent.gamma='high': "),
+        ("--vary=DQNAgent.loss=[@hubber]", "--vary DQNAgent.loss=@hubber: there is no"),
+        ("--games=CartPol-v1", "tiny.gin on CartPol-v1: --games: There is no game"),
+        ("--configs=tiny.gin+tiyn.gin", "--configs: there is no gin file 'tiyn.gin'"),
+        ("--gb_per_cell=900000", "needs at least 900000.0 GB"),
+        ("--base_dir=tiny.gin/out", "tiny.gin is not a folder"),
+        ("--ray_address=ray://127.0.0.1:1", "is not HOST:PORT"),
+        ("--seeds=3-1", "'3-1' is not a seed or a range"),
+    ],
+)
+def test_a_mistake_is_refused_before_any_cell_starts(start, work, flag, message):
+    _, err = start("--configs=tiny.gin", "--base_dir=out", flag).finish(2)
+    assert message in err and len(err.splitlines()) == 1
+    assert not (work / "out").exists()
+
+
+def test_a_config_is_checked_without_the_modules_of_the_one_before(start, work):
+    (work / "forgot.gin").write_text(TINY + "Runner.create_environment_fn = @gated")
+    _, err = start("--configs=own/mine.gin,forgot.gin", "--base_dir=out").finish(2)
+    assert err.startswith("error: forgot.gin: ") and "there is no configurable gated" in err
+
+
+def test_an_address_where_nothing_listens_is_refused(start):
+    with socket.socket() as ours:
+        ours.bind(("127.0.0.1", 0))
+        address = f"--ray_address=127.0.0.1:{ours.getsockname()[1]}"
+        _, err = start("--configs=tiny.gin", "--base_dir=out", address).finish(2)
+    assert "nothing answers at" in err
+
+
+def test_a_cell_that_keeps_failing_is_reported_and_the_others_finish(start, work):
+    flags = ["--configs=own/mine.gin", "--base_dir=out"]
+    sweep = start(*flags, "--seeds=0", "--vary=gated.broken=[True,False]", "--retries=1")
+    out, err = sweep.finish(1)
+    bad, good = (work / f"out/mine,gated.broken={value}/gated" for value in (True, False))
+    assert "1 of 2 cells failed" in err and "ValueError: the [bold]pole[/bold] snapped" in err
+    assert "1 of 2 done, 1 failed" in out and "Traceback" not in err
+    assert (bad / "seed0.log").read_text().count("$ gimlet train") == 2
+    assert saved_step(good / "seed0") == 900
+
+    rows = {row.hparams["gated.broken"].string_value: row for row in hparams_rows(work / "out")}
+    assert set(rows) == {"True", "False"} and rows["False"].hparams["config"].string_value == "mine"
+    steps = {value.name.tag: value.training_step for value in rows["False"].metric_values}
+    assert steps["Eval/AverageReturns"] == 900
+
+
+def test_a_private_sweep_does_only_what_is_missing_on_loopback_and_leaves_nothing(start, work):
+    flags, good = ["--configs=own/mine.gin", "--base_dir=out"], work / "out/mine/gated"
+    start(
+        "--gin_files=own/mine.gin", "--gin_bindings=Runner.threads=1", "--seed=0",
+        f"--base_dir={good}/seed0", module="runners.train",
+    ).finish(0)  # fmt: skip
+    assert "already finished" in start(*flags, "--seeds=0").finish(0)[0]
+    _, err = start(*flags, "--seeds=0", "--gin_bindings=DQNAgent.gamma=0.5").finish(2)
+    assert "DQNAgent.gamma: 0.99 -> 0.5" in err
+
+    (work / "hold").touch()
+    sweep = start(*flags, "--seeds=0,1")
+    held(sweep, work, 1)
+    family = sweep.process.children(recursive=True)
+    sockets = [each for process in [sweep.process, *family] for each in process.net_connections()]
+    hosts = {end.ip.removeprefix("::ffff:") for s in sockets for end in (s.laddr, s.raddr) if end}
+    assert hosts and all(ipaddress.ip_address(host).is_loopback for host in hosts)
+    assert not any(
+        process.cmdline()[1].endswith("dashboard.py") for process in family if process.cmdline()[1:]
+    )
+    os.killpg(sweep.process.pid, signal.SIGTERM)
+    assert "1 to run, of 2" in sweep.finish(143)[0]
+    assert 320 < saved_step(good / "seed1") < 900
+    assert not list(filter(is_alive, family))
+    assert not (good / "seed0.log").exists()
+    assert not list((work / "out").glob(".sweep*"))
+
+
+@pytest.fixture
+def under_way(start, work):
+    """A sweep on two nodes of one core each, with a cell held in mid-run on each node."""
+    environment = cluster.private_environment() | {
+        "PYTHONPATH": str(ROOT),
+        # A lost node is noticed within seconds. A slow one still has a minute to answer.
+        "RAY_health_check_failure_threshold": "3",
+        "RAY_health_check_period_ms": "500",
+        "RAY_health_check_timeout_ms": "60000",
+    }
+    offered = Resources(cores=1, memory=4 * 10**9)
+    with cluster.local_node(offered, environment) as address, contextlib.ExitStack() as second:
+        second.enter_context(cluster.local_node(offered, environment | {MARK: "1"}, address))
+        (work / "hold").touch()
+        sweep = start(
+            "--configs=own/mine.gin+variants/fb.gin", "--seeds=0,1", "--base_dir=out",
+            f"--ray_address={address}", env=environment,
+        )  # fmt: skip
+        children = sorted(held(sweep, work, 2), key=lambda child: MARK in child.environ())
+        assert [MARK in child.environ() for child in children] == [False, True]
+        folders = [work / f"out/mine+fb/gated/seed{seed}" for seed in (0, 1)]
+        assert all(map(is_locked, folders))
+        yield sweep, children, folders, second
+
+
+def test_ctrl_c_saves_the_cells_on_every_node(under_way):
+    sweep, children, folders, _ = under_way
+    sweep.process.send_signal(signal.SIGINT)
+    assert "0 of 2 done, 2 stopped" in sweep.finish(130)[0]
+    assert not list(filter(is_alive, children))
+    assert all(320 < saved_step(folder) < 900 for folder in folders)
+
+
+def test_a_killed_workers_cell_resumes_on_the_other_node_and_equals_its_twin(
+    under_way, start, work
+):
+    sweep, (_, victim), folders, second_node = under_way
+    (work / "own/gate.py").unlink()  # from here on, only the copy that travels is left
+    victim.parent().kill()
+    second_node.close()
+    until(lambda: not is_alive(victim))
+    (work / "hold").unlink()
+    assert "Its Ray worker was lost" in sweep.finish(0)[0]
+    logs = [folder.with_suffix(".log").read_text() for folder in folders]
+    assert sorted("resuming at step" in log for log in logs) == [False, True]
+
+    (work / "own/gate.py").write_text(GATE)
+    for seed, folder in enumerate(folders):
+        start(
+            "--gin_files=own/mine.gin", "--gin_files=variants/fb.gin", f"--seed={seed}",
+            "--gin_bindings=Runner.threads=1", f"--base_dir=twin{seed}", module="runners.train",
+        ).finish(0)  # fmt: skip
+        for name in ("episodes.csv", "config.gin", "modules/gate.py"):
+            assert (folder / name).read_bytes() == (work / f"twin{seed}" / name).read_bytes()
+    assert len({(folder / "episodes.csv").read_bytes() for folder in folders}) == 2
+    (row,) = hparams_rows(work / "out")
+    assert len(row.sessions) == 2
