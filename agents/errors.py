@@ -4,6 +4,8 @@
 class ConfigError(ValueError):
     """A mistake in the user's input. The message names the cause and the fix. Exit status 2."""
 
+    ag_pass_through = True  # or AutoGraph would wrap it when a traced hook raises it
+
 
 class RunError(RuntimeError):
     """A run cannot go on. Exit status 1."""

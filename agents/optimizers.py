@@ -2,7 +2,7 @@
 
 import abc
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Annotated, Any, TypeAlias
 
 import gin
 import keras
@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from agents.settings import Decay, NonNegative, Positive
 
-LearningRate = NonNegative | Callable[[tf.Tensor], tf.Tensor]
+LearningRate = NonNegative | Callable[[Annotated[tf.Tensor, "updates"]], tf.Tensor]
 """A constant, or a function of the number of updates so far."""
 
 

@@ -1,5 +1,8 @@
 """A Q-network is a torso and a head."""
 
+from collections.abc import Callable
+from typing import Annotated, Any
+
 import gin
 import keras
 
@@ -14,7 +17,7 @@ def q_network(
     observation_dtype: str,
     torso: Torso = nature_torso,
     head: Head = linear_head,
-    feature_loss: Torso | None = None,
+    feature_loss: Callable[[Annotated[Any, "features"]], Any] | None = None,
 ) -> keras.Model:
     """Observations -> action values.
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeAlias
 
 import gin
 import keras
@@ -13,7 +13,11 @@ from networks.layers import Scale, Standardize
 Torso = Callable[[Any], Any]
 Size = Annotated[int, Ge(1)]
 Activation = Literal["relu", "tanh", "elu", "gelu", "silu", "sigmoid", "leaky_relu", "linear"]
-Initializer = str | Callable[..., Any]
+InitializerName = Literal[
+    "glorot_uniform", "glorot_normal", "he_uniform", "he_normal", "lecun_uniform", "lecun_normal",
+    "orthogonal", "variance_scaling", "random_uniform", "random_normal", "truncated_normal", "zeros",
+]  # fmt: skip
+Initializer: TypeAlias = InitializerName | Callable[..., keras.initializers.Initializer]
 
 _LARGEST_FLAT_IMAGE = 5000  # values; a small grid world still suits an MLP
 

@@ -94,6 +94,11 @@ class ReplayBuffer:
     def __len__(self) -> int:
         return len(self._records)
 
+    @property
+    def nbytes(self) -> int:
+        """The memory that the frames and records held now take."""
+        return self._frames.log.nbytes + self._records.nbytes
+
     def add(
         self,
         env_id: int,

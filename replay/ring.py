@@ -31,6 +31,10 @@ class Ring:
     def __len__(self) -> int:
         return self.stop - self.start
 
+    @property
+    def nbytes(self) -> int:
+        return len(self) * self.rows[:1].nbytes
+
     def append(self, row: Any) -> int:
         """Stores a row and returns its number."""
         number = self.stop

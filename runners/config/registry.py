@@ -1,5 +1,6 @@
 """What can be bound: the one place that reads gin's registry and the signatures in it."""
 
+import functools
 import importlib
 import inspect
 import pkgutil
@@ -105,6 +106,7 @@ def _is_unregistered_agent(value: Any) -> bool:
     return inspect.isclass(value) and issubclass(value, Agent)
 
 
+@functools.cache
 def _signature(function: Any) -> tuple[dict[str, Parameter], bool]:
     """A function's named parameters, and whether it takes **kwargs."""
     function = inspect.unwrap(function)
@@ -163,6 +165,12 @@ def parameters(configurable: Configurable) -> tuple[dict[str, Parameter], bool]:
             break
     bindable = {name: parameter for name, parameter in found.items() if name not in denied}
     return bindable, open_ended and len(owners) == 1
+
+
+def needed(configurable: Configurable) -> list[str]:
+    """The arguments that a caller must pass, since no binding can."""
+    own, bindable = own_parameters(configurable), parameters(configurable)[0]
+    return [name for name, p in own.items() if p.default is NO_DEFAULT and name not in bindable]
 
 
 def as_gin_value(value: Any) -> Any:

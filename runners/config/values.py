@@ -41,14 +41,29 @@ def conform(value: Any, parameter: registry.Parameter) -> Any:
     default, annotation = parameter.default, parameter.annotation
     if value is None and default is None:
         return None
+    if isinstance(value, Reference):
+        _require_same_kind(value, default)
     if annotation is not registry.NO_DEFAULT:
         return _conform(value, annotation)
     if type(default) is bool and value is not None:
         return _conform(value, bool)
-    if type(default) in (int, float) and isinstance(value, str | float):
-        number = _conform(value, float)
-        return int(number) if type(default) is int and number.is_integer() else number
+    if type(default) in (int, float) and type(value) in (int, float, str):
+        whole = type(value) is int or (type(value) is float and value.is_integer())
+        return _conform(value, int if whole and type(default) is int else float)
     return value
+
+
+def _require_same_kind(reference: Reference, default: Any) -> None:
+    """Shipped functions of one kind, such as the torsos, take arguments of the same names."""
+    usual, given = registry.of(default), registry.get(reference.name)
+    if not inspect.isfunction(default) or usual is None:
+        return
+    if registry.is_users(usual) or registry.is_users(given):
+        return
+    if registry.needed(given) != registry.needed(usual):
+        shipped = (c for c in registry.everything() if inspect.isfunction(c.wrapped))
+        alike = [c.name for c in shipped if registry.needed(c) == registry.needed(usual)]
+        raise Mismatch(f"{', '.join(f'@{name}' for name in alike)} or a function of your own")
 
 
 def _conform(value: Any, kind: Any) -> Any:
@@ -178,9 +193,8 @@ def _reference(reference: Reference, kind: Any) -> Reference:
     target, shipped = configurable.wrapped, not registry.is_users(configurable)
     origin, arguments = typing.get_origin(kind) or kind, typing.get_args(kind)
     wants_function = origin is collections.abc.Callable
-    own, bindable = registry.own_parameters(configurable), registry.parameters(configurable)[0]
-    # What the caller must pass, since no binding can.
-    needed = [n for n, p in own.items() if p.default is registry.NO_DEFAULT and n not in bindable]
+    literal = origin in (*_NOUNS, *_SEQUENCES, dict, type(None), Literal)
+    needed = registry.needed(configurable)
     toggled = dataclasses.replace(reference, called=not reference.called)
     if reference.called:
         if needed or origin is type or (wants_function and shipped and inspect.isfunction(target)):
@@ -188,15 +202,17 @@ def _reference(reference: Reference, kind: Any) -> Reference:
         if wants_function and inspect.isclass(target):
             fits = any("__call__" in vars(cls) for cls in target.__mro__)
         else:
-            fits = _yields(target, kind)
+            fits = _yields(target, kind) and not (literal and shipped)
     elif origin is type:
         fits = inspect.isclass(target) and (not arguments or _yields(target, arguments[0]))
     elif wants_function:
         fits = not arguments or _yields(target, arguments[1])
         if arguments and arguments[0] is not Ellipsis and shipped:
             fits = fits and len(needed) == len(arguments[0])
+            if names := [typing.get_args(each)[1:] for each in arguments[0]]:
+                # Annotated[tf.Tensor, "updates"] names the argument that a shipped one must take.
+                fits = fits and all(n in ((), (m,)) for n, m in zip(names, needed, strict=True))
     else:
-        literal = origin in (*_NOUNS, *_SEQUENCES, dict, type(None), Literal)
         fits = not literal and not registry.is_gimlet_class(origin)
     if not fits:
         raise Mismatch(_describe(kind))

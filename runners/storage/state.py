@@ -14,6 +14,7 @@ import os
 import random
 import sys
 import types
+import typing
 from collections.abc import Collection
 from typing import Any
 
@@ -36,6 +37,7 @@ _CONSTANTS = (
     tf.types.experimental.Callable, tf.summary.SummaryWriter,
 )  # fmt: skip
 _MISSING = object()
+_BUILT_IN_C = 1 << 8  # Py_TPFLAGS_IMMUTABLETYPE
 
 
 def _is_constant(value: Any) -> bool:
@@ -44,6 +46,12 @@ def _is_constant(value: Any) -> bool:
         or inspect.isroutine(value)
         or hasattr(type(value), "stateless")
     )
+
+
+def _is_pure_python(value: Any) -> bool:
+    """Whether its attributes are all there is to it. A file or a lock has state in C."""
+    classes = set(type(value).__mro__) - {object, types.SimpleNamespace, typing.Generic}
+    return not any(cls.__flags__ & _BUILT_IN_C for cls in classes)
 
 
 def _attributes(value: Any) -> dict[str, Any]:
@@ -98,10 +106,11 @@ class _Capture:
             self._seen[id(value)] = path, value  # holding the value keeps its id unique
         node = self._leaf(value) or self._container(value, path)
         if node is None:
+            attribute = path.rpartition(".")[2].partition("[")[0]
             raise ConfigError(
                 f"A checkpoint cannot save {path}, a {type(value).__name__}. Keep state in"
                 " variables, arrays, numbers, lists or dicts. If it is not state, name the"
-                f" attribute in its class: transient = ({path.rpartition('.')[2].partition('[')[0]!r},)"
+                f" attribute in its class: transient = ({attribute!r},)"
             )
         data = node.get("value")
         if isinstance(data, np.ndarray) and data.size <= (
@@ -123,7 +132,8 @@ class _Capture:
             )
         if isinstance(value, np.ndarray | np.generic) and not value.dtype.hasobject:
             kind = "array" if isinstance(value, np.ndarray) else "number"
-            return {"kind": kind, **_portable(np.asarray(value))}
+            view = {"view": True} if kind == "array" and value.base is not None else {}
+            return {"kind": kind, **view, **_portable(np.asarray(value))}
         if isinstance(value, bytes):
             return {"kind": "bytes", "value": np.frombuffer(value, np.uint8)}
         if isinstance(value, enum.Enum):
@@ -149,7 +159,7 @@ class _Capture:
                 return {"kind": "deque", "maxlen": value.maxlen, "items": items}
             kind = next(name for name, cls in _SEQUENCES.items() if isinstance(value, cls))
             return {"kind": kind, "items": items}
-        if type(value).__new__ is object.__new__ or isinstance(value, types.SimpleNamespace):
+        if _is_pure_python(value):
             attributes = {
                 name: self.walk(item, f"{path}.{name}")
                 for name, item in _attributes(value).items()
@@ -179,6 +189,7 @@ class _Restore:
     def __init__(self, keep: Collection[str]) -> None:
         self._keep = keep
         self._done: dict[str, Any] = {}
+        self._taken: dict[int, Any] = {}
 
     def walk(self, current: Any, node: Any, path: str) -> Any:
         """Returns `current` restored in place where that is possible, or else a new value."""
@@ -192,6 +203,10 @@ class _Restore:
             return self._done[node["of"]]
         if kind == "constant":
             return None if current is _MISSING else current
+        if isinstance(current, np.ndarray | list | dict):
+            # The constructor gave several names to one object, which have parted ways since.
+            current = _MISSING if id(current) in self._taken else current
+            self._taken[id(current)] = current
         self._done[path] = current
         if "value" in node:
             restored = self._leaf(current, node, path)
@@ -218,7 +233,7 @@ class _Restore:
         if kind == "array" and isinstance(current, np.ndarray) and current.flags.writeable:
             # In place, so that views of it stay views; but never into what get_state lent us.
             same = (current.shape, current.dtype) == (value.shape, value.dtype)
-            if same and current.base is None and "()" not in path:
+            if same and (current.base is None or "view" in node) and "()" not in path:
                 current[...] = value
                 return current
         makers = {
@@ -263,9 +278,6 @@ class _Restore:
                 target[key] = item
             return target
         old = list(current) if isinstance(current, list | tuple | collections.deque) else []
-        # A fresh list may hold one array many times over, where the saved one holds several.
-        counts = collections.Counter(map(id, old))
-        old = [_MISSING if isinstance(o, np.ndarray) and counts[id(o)] > 1 else o for o in old]
         old += [_MISSING] * (len(node["items"]) - len(old))
         items = [self.walk(old[i], item, f"{path}[{i}]") for i, item in enumerate(node["items"])]
         if kind == "namedtuple":

@@ -1,0 +1,41 @@
+import keras
+import pytest
+import tensorflow as tf
+
+from agents.optimizers import FusedAdam, FusedRMSProp, create_optimizer
+from agents.schedules import cosine_decay
+
+
+def after_one_step(optimizer, *gradients):
+    variables = [keras.Variable(0.0) for _ in gradients]
+    optimizer = create_optimizer(optimizer)
+    optimizer.build(variables)
+    optimizer.apply([tf.constant(gradient) for gradient in gradients], variables)
+    return [float(variable.numpy()) for variable in variables]
+
+
+@pytest.mark.parametrize(("centered", "denominator"), [(True, 4), (False, 5)])
+def test_rmsprop_starts_its_mean_square_at_one(centered, denominator):
+    # ms = (1 + 36) / 2 = 18.5 and mg = 3, so with epsilon 6.5 the root is of 16, or of 25.
+    optimizer = FusedRMSProp(1.0, decay=0.5, epsilon=6.5, centered=centered)
+    assert after_one_step(optimizer, 6.0) == pytest.approx([-6 / denominator])
+
+
+def test_adam_adds_epsilon_before_the_bias_correction():
+    # m = 2, sqrt(v) = 2, and the rate is corrected by sqrt(0.25) / 0.5 = 1.
+    assert after_one_step(FusedAdam(1.0, 0.5, 0.75, epsilon=3.0), 4.0) == pytest.approx([-2 / 5])
+
+
+def test_clipping_is_by_the_global_norm():
+    # (3, 4) becomes (0.6, 0.8). With no averaging, Adam's step is g / (|g| + 1).
+    optimizer = FusedAdam(1.0, 0.0, 0.0, epsilon=1.0, global_clipnorm=1.0)
+    assert after_one_step(optimizer, 3.0, 4.0) == pytest.approx([-0.6 / 1.6, -0.8 / 1.8])
+
+
+def test_a_keras_optimizer_works():
+    assert after_one_step(keras.optimizers.SGD(0.5), 4.0) == [-2]
+
+
+@pytest.mark.parametrize(("updates", "rate"), [(0, 2), (50, 1.1), (100, 0.2), (999, 0.2)])
+def test_cosine_decay(updates, rate):
+    assert float(cosine_decay(tf.constant(updates), 2.0, 100, 0.1)) == pytest.approx(rate)
