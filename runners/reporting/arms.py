@@ -47,7 +47,7 @@ def group(runs: Sequence[Run], cautions: list[str]) -> list[Arm]:
     names = [Counter(run.config_name for run in arm.runs).most_common(1)[0][0] for arm in arms]
     for arm, label in zip(arms, labels.choose(names, [a.settings for a in arms]), strict=True):
         arm.label = label
-    return sorted(arms, key=lambda arm: labels.natural_order(arm.label))
+    return sorted(arms, key=lambda arm: list(map(labels.natural_order, arm.label.split(", "))))
 
 
 def differing_keys(arms: Sequence[Arm]) -> list[str]:

@@ -109,6 +109,9 @@ def scores(rivals: Sequence[Result], arms: Sequence[Arm]) -> Figure:
             bar = np.array(result.iqm[1:], float)
             intervals.plot(bar, [row, row], color=colour, lw=7, alpha=0.4, solid_capstyle="butt")
         intervals.plot(result.iqm.value, row, "o", color=colour)
+        if len(pens) <= len(_COLOURS):  # with more, there is no room between the rows
+            name, beside = shortened(result.arm.label, 70), intervals.get_yaxis_transform()
+            intervals.text(0.01, row - 0.2, name, transform=beside, size=7, color="0.25")
         _draw(profiles, estimates.profile(result.strata, thresholds), pen, stairs=True)
     unit = "human-normalised score" if rivals[0].task == POOLED else "score"
     intervals.set(xlabel=f"{unit}: IQM, 95% interval and runs", yticks=[])

@@ -18,19 +18,20 @@ def of_one(comparison: Comparison) -> str:
 
 
 def of_all(comparisons: Sequence[Comparison]) -> list[str]:
-    """A line for each finding. Tasks with the same finding share it."""
+    """A line for each finding. Tasks with the same findings share them."""
     if not comparisons:
         return ["There is nothing to compare: that takes two arms with scores on one task."]
     by_task = defaultdict(list)
     for comparison in comparisons:
         by_task[comparison.task].append(comparison)
-    lines = []
+    lines: list[str] = []
     if pooled := by_task.pop(POOLED, None):
-        lines.append(f"Over the pooled Atari games: {_finding(pooled)}.")
+        lines += [f"Over the pooled Atari games: {finding}." for finding in _findings(pooled)]
     tasks_by_finding = defaultdict(list)
     for task, group in by_task.items():
-        tasks_by_finding[_finding(group)].append(task)
-    lines += [f"On {listed(tasks)}: {finding}." for finding, tasks in tasks_by_finding.items()]
+        tasks_by_finding[_findings(group)].append(task)
+    for findings, tasks in tasks_by_finding.items():
+        lines += [f"On {listed(tasks)}: {finding}." for finding in findings]
     if any(comparison.judgement.outcome is Outcome.TOO_FEW for comparison in comparisons):
         lines.append(
             f"For {counted(len(comparisons), 'comparison')}, give each arm at least"
@@ -39,7 +40,7 @@ def of_all(comparisons: Sequence[Comparison]) -> list[str]:
     return lines
 
 
-def _finding(comparisons: Sequence[Comparison]) -> str:
+def _findings(comparisons: Sequence[Comparison]) -> tuple[str, ...]:
     beaten = defaultdict(list)
     for winner, loser in (c.ranking for c in comparisons if c.is_clear):
         beaten[winner.label].append(f"“{loser.label}”")
@@ -47,7 +48,7 @@ def _finding(comparisons: Sequence[Comparison]) -> str:
     for outcome, words in _NO_CLAIM.items():
         count = sum(comparison.judgement.outcome is outcome for comparison in comparisons)
         if count == len(comparisons):
-            return words
+            return (words,)
         if count:
             parts.append(f"{words} in {count:,} of the {len(comparisons):,} pairs")
-    return "; ".join(parts)
+    return tuple(parts)
