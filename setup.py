@@ -11,6 +11,7 @@ PACKAGES = ("agents", "networks", "replay", "runners", "gin_configs")
 
 EXTRAS = {
     "video": ["imageio>=2.39,<3", "imageio-ffmpeg>=0.8,<1", "pygame-ce>=2.5,<3"],
+    "ray": ["ray>=2.61,<3", "rich>=15,<16"],
     "test": ["pytest>=9,<10", "pytest-xdist>=3.9,<4"],
     "lint": ["mypy>=2.5,<3", "ruff>=0.17,<0.18", "types-psutil", "types-tqdm"],
 }
@@ -24,7 +25,7 @@ setup(
     license="Apache-2.0",
     python_requires=">=3.11",
     packages=find_packages(include=[*PACKAGES, *(f"{name}.*" for name in PACKAGES)]),
-    package_data={"gin_configs": ["*.gin", "*/*.gin"]},
+    package_data={"gin_configs": ["*.gin", "*/*.gin"], "runners.reporting": ["*.html"]},
     install_requires=[
         "absl-py>=2.5,<3",
         "ale-py>=0.12,<0.13",
@@ -34,11 +35,13 @@ setup(
         "gin-config>=0.5,<0.6",
         "tensorflow>=2.22,<2.23",
         "gymnasium>=1.4,<1.5",
+        "jinja2>=3.1,<4",
         "keras>=3.16,<3.17",
         "matplotlib>=3.11,<4",
         "numpy>=2.4,<3",
         "opencv-python-headless>=5.1,<6",
         "psutil>=7.2,<8",
+        "scipy>=1.17,<2",
         "tensorboard>=2.22,<2.23",
         "tqdm>=4.70,<5",
         "zstandard>=0.26,<1",

@@ -56,6 +56,6 @@ class ActionValues:
         return [self._copy.read_weights()] if self._copy else []
 
     def take_weights(self, weights: list[np.ndarray]) -> None:
-        if weights:
+        if self._copy:
             self._copy.load(weights[0])
             self._copied_at = Compiled.calls

@@ -16,7 +16,6 @@ MAX_WEIGHTS = 40_000
 _ELEMENTWISE: dict[str, Callable[..., np.ndarray]] = {
     "AddV2": np.add,
     "BiasAdd": np.add,
-    "Identity": lambda x: x,
     "Mul": np.multiply,
     "RealDiv": np.divide,
     "Relu": lambda x: np.maximum(x, 0),
@@ -85,6 +84,8 @@ class HostCopy:
         if tensor.name in self._positions:
             return self._positions[tensor.name]
         op, value = tensor.op, None
+        if op.type == "Identity":
+            return self._visit(op.inputs[0])
         if op.type == "Const":
             value = tf.get_static_value(tensor)
         elif tensor.dtype != tf.float32:
@@ -92,8 +93,8 @@ class HostCopy:
         elif op.type == "ReadVariableOp":
             value = self._reserve(self._captured.get(op.inputs[0].name))
         elif function := _translate(op):
-            first, *second = (self._visit(each) for each in op.inputs)
-            self._program.append((len(self._values), function, first, *(second or [None])))  # type: ignore[arg-type]
+            first, *rest = (self._visit(each) for each in op.inputs)
+            self._program.append((len(self._values), function, first, rest[0] if rest else None))
         else:
             raise _Unsupported
         self._positions[tensor.name] = len(self._values)

@@ -60,8 +60,8 @@ class Metrics:
 
     def _traced(self) -> dict[str, tuple[float, int]]:
         table = self._table.numpy().tolist()
-        rows = ((name, *table[row]) for name, row in self._rows.items())
-        return {name: (total, int(count)) for name, total, count in rows if count}
+        rows = {name: table[row] for name, row in self._rows.items()}
+        return {name: (total, int(count)) for name, (total, count) in rows.items() if count}
 
     def _accumulate(self, name: str, total: float, count: int) -> None:
         old_total, old_count = self._sums.get(name, (0.0, 0))

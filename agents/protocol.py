@@ -88,7 +88,7 @@ class Agent(abc.ABC):
         self.policy_network.set_weights(weights)
 
     def active_envs(self, steps_left: int) -> Sequence[int]:
-        """The environments that step next. The iteration ends when there are none."""
+        """The environments that step next, in rising order. None at all ends the iteration."""
         return range(self.num_envs if steps_left > 0 else 0)
 
     def end_iteration(self) -> None:  # noqa: B027

@@ -15,7 +15,8 @@ Size = Annotated[int, Ge(1)]
 Activation = Literal["relu", "tanh", "elu", "gelu", "silu", "sigmoid", "leaky_relu", "linear"]
 InitializerName = Literal[
     "glorot_uniform", "glorot_normal", "he_uniform", "he_normal", "lecun_uniform", "lecun_normal",
-    "orthogonal", "variance_scaling", "random_uniform", "random_normal", "truncated_normal", "zeros",
+    "orthogonal", "variance_scaling", "random_uniform", "random_normal",
+    "truncated_normal", "zeros",
 ]  # fmt: skip
 Initializer: TypeAlias = InitializerName | Callable[..., keras.initializers.Initializer]
 

@@ -130,9 +130,9 @@ class ReplayBuffer:
     def sample(self) -> tuple[np.ndarray, Batch]:
         """Draws a batch. Also returns its slots, for `sampler.update`."""
         slots, weights = self.sampler.sample(len(self), self.batch_size, self._rng)
-        return slots, self.gather(slots)._replace(weights=weights)
+        return slots, self.gather(slots, weights)
 
-    def gather(self, slots: np.ndarray) -> Batch:
+    def gather(self, slots: np.ndarray, weights: np.ndarray | None = None) -> Batch:
         """The transitions in the given slots, which run from 0 to len(self) - 1."""
         records = self._records.rows.take(slots)
         both = self._frames.observations(np.concatenate([records["stack"], records["next_stack"]]))
@@ -142,7 +142,7 @@ class ReplayBuffer:
             rewards=records["reward"].copy(),
             discounts=records["discount"].copy(),
             next_observations=both[len(slots) :],
-            weights=np.ones(len(slots), np.float32),
+            weights=np.ones(len(slots), np.float32) if weights is None else weights,
         )
 
     def bytes_per_transition(self, samples: Sequence[np.ndarray] = ()) -> float:

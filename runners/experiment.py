@@ -108,7 +108,7 @@ class Experiment:
         env = self.make_environment()
         if not isinstance(env, gymnasium.Env):
             raise ConfigError(
-                f"Runner.create_environment_fn must return a Gymnasium environment, not {env!r:.80}."
+                f"Runner.create_environment_fn must return a gymnasium.Env, not {env!r:.80}."
             )
         self.adapter = Adapter(env.observation_space, env.action_space)
         # A wrapper might change the frames, so only the outermost environment can promise a stack.

@@ -276,7 +276,7 @@ class TrainingLoop:
     def _warn_if_inexact(self, pool: EnvironmentPool) -> None:
         if pool.inexact:
             warn(
-                f"{self.experiment.task.name} did not replay exactly from its seed, so a new episode"
-                f" starts in {len(pool.inexact)} of {pool.size} environments. From here on the run"
-                " may differ from an unbroken one. Draw only from the environment's np_random."
+                f"{self.experiment.task.name} did not replay exactly from its seed, so a new"
+                f" episode starts in {len(pool.inexact)} of {pool.size} environments. The run may"
+                " now differ from an unbroken one. Draw only from the environment's np_random."
             )

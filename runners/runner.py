@@ -2,12 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Annotated
 
 import gin
 import gymnasium
+from annotated_types import Interval
 
 from agents.settings import Count, Positive, PositiveInt
 from runners.environments import create_atari_environment
+
+_Processes = Annotated[int, Interval(ge=1, le=1024)]
 
 
 @gin.configurable
@@ -39,8 +43,8 @@ class Runner:
     max_steps_per_episode: PositiveInt = 27_000
     clip_rewards: bool = False
     num_envs: PositiveInt = 1
-    threads: PositiveInt | None = None
-    workers: PositiveInt | None = 1
+    threads: _Processes | None = None
+    workers: _Processes | None = 1
     seed: Count = 0
     checkpoint_seconds: Positive = 600
     log_steps: PositiveInt = 1000

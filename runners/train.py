@@ -46,7 +46,7 @@ def _parser() -> command.Parser:
     add(
         "--accept_changes",
         action="store_true",
-        help="resume although safe settings, such as a learning rate, differ; run.json records them",
+        help="resume although safe settings, such as a learning rate, differ, and record that",
     )
     return parser
 

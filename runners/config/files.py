@@ -4,6 +4,7 @@ import codecs
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from agents.errors import ConfigError
@@ -104,10 +105,14 @@ def _include(source: Source, include: Include, chain: tuple[Path, ...]) -> None:
         _add(source, read_statements(path), (*chain, path))
 
 
+def _place_in_flag(text: str, line: int) -> str:
+    place = f"--gin_bindings={text!r:.100}"
+    return f"{place}, line {line}" if "\n" in text.strip() else place
+
+
 def read(gin_files: Sequence[str], gin_bindings: Sequence[str] = ()) -> Source:
     source = Source()
     _add(source, [Include(str(name), "--gin_files") for name in gin_files], ())
     for text in gin_bindings:
-        place = f"--gin_bindings={text!r:.100}"
-        _add(source, parse(text, lambda _, place=place: place), ())  # type: ignore[misc]
+        _add(source, parse(text, partial(_place_in_flag, text)), ())
     return source

@@ -7,7 +7,7 @@ import pkgutil
 import sys
 import typing
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import gin.config
 
@@ -16,7 +16,7 @@ from runners import runtime
 from runners.command import PACKAGES, suggest
 from runners.config.syntax import Reference, leaves, map_leaves
 
-Configurable = gin.config.Configurable
+Configurable: TypeAlias = gin.config.Configurable
 NO_DEFAULT = inspect.Parameter.empty
 _LIBRARIES = ("tf", "gin")
 

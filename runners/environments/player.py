@@ -33,6 +33,12 @@ class Episode(NamedTuple):
     length: int
 
 
+def _is_finite(array: np.ndarray) -> bool:
+    if array.size <= 64:  # Python is quicker here, and its float64 sum of float32 cannot overflow
+        return math.isfinite(sum(array.ravel().tolist()))
+    return bool(np.isfinite(array).all())
+
+
 class Player:
     """Steps an environment, and resets it as soon as an episode ends."""
 
@@ -105,7 +111,7 @@ class Player:
                 f"The game gave an observation of shape {observation.shape}, but its"
                 f" observation_space says {self._shape}. Make the two agree."
             )
-        if self._has_floats and not np.isfinite(observation).all():
+        if self._has_floats and not _is_finite(observation):
             raise NonFiniteValue(f"The observation of environment {self._env_id}")
         self._checksum = zlib.crc32(observation.data, zlib.crc32(b"%a" % reward, self._checksum))
         return observation

@@ -39,7 +39,9 @@ class _Group:
         return [(p.replay(state), p.observation) for p, state in zip(players, states, strict=True)]
 
     def close(self, env_ids: Sequence[int], _: Sequence[None]) -> list[None]:
-        return [self.players[i].env.close() for i in env_ids]
+        for env_id in env_ids:
+            self.players[env_id].env.close()
+        return [None] * len(env_ids)
 
 
 class EnvironmentPool:
@@ -67,11 +69,15 @@ class EnvironmentPool:
         self._workers = [Worker(group) for group in groups[1:]]
         self._local = groups[0]()
         self._current = np.zeros(0)
+        self._all_ids = np.arange(size)
 
     def reset(self) -> None:
         self._current = np.array(self._call_all("reset"))
 
     def observe(self, env_ids: Sequence[int]) -> Observations:
+        """The current observations of some environments, which are named in rising order."""
+        if len(env_ids) == self.size:
+            return Observations(self._all_ids, self._current.copy())
         ids = np.array(env_ids)
         return Observations(ids, self._current.take(ids, axis=0))
 
@@ -83,16 +89,16 @@ class EnvironmentPool:
         results = self._call("step", env_ids.tolist(), actions.tolist())
         data, rewards, terminated, truncated, episodes, firsts = zip(*results, strict=True)
         next_values = np.ndarray(values.shape, values.dtype, bytearray().join(data))
-        self._current[env_ids] = next_values
+        self._current[slice(None) if len(env_ids) == self.size else env_ids] = next_values
         ended = []
         for episode, first in zip(episodes, firsts, strict=True):
             if episode is not None:
                 self._current[episode.env_id] = first
                 ended.append(episode)
+        flags = np.array((terminated, truncated, [episode is not None for episode in episodes]))
         transitions = Transitions(
-            env_ids, values, actions, np.array(rewards), next_values, np.array(terminated),
-            np.array(truncated), np.array([episode is not None for episode in episodes]),
-        )  # fmt: skip
+            env_ids, values, actions, np.array(rewards), next_values, flags[0], flags[1], flags[2]
+        )
         return transitions, ended
 
     def get_state(self) -> list[dict[str, Any]]:

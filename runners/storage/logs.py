@@ -6,7 +6,7 @@ so no point is doubled or missing, whatever happened to the files meanwhile.
 
 import os
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -158,7 +158,7 @@ class Logs:
         entry = {"tag": tag, "tensor": tensor, "metadata": {"plugin_data": {"plugin_name": "text"}}}
         self._event(step=step, summary=summary_pb2.Summary(value=[entry]))
 
-    def _row(self, name: str, cells: Sequence[Any]) -> None:
+    def _row(self, name: str, cells: Iterable[Any]) -> None:
         line = ",".join("" if cell is None else str(cell) for cell in cells)
         self._files[name].write(line.encode() + b"\n")
 

@@ -151,7 +151,7 @@ class _Capture:
             keys = [_Capture().walk(key, f"a key of {path}") for key in value]
             items = [self.walk(item, f"{path}[{key!r}]") for key, item in value.items()]
             return {"kind": "dict", "keys": keys, "items": items}
-        if isinstance(value, (*_SEQUENCES.values(), collections.deque)):
+        if isinstance(value, list | tuple | set | frozenset | collections.deque):
             items = [self.walk(item, f"{path}[{i}]") for i, item in enumerate(value)]
             if hasattr(value, "_fields"):
                 return {"kind": "namedtuple", "class": _class_name(value), "items": items}

@@ -6,12 +6,24 @@ import runners
 from tests.support import train_well
 
 RUNS = {
-    "dqn": ("tuned/cartpole.gin", ["Runner.num_iterations = 2", "Runner.evaluation_episodes = 4"], 120),
+    "dqn": (
+        "tuned/cartpole.gin",
+        ["Runner.num_iterations = 2", "Runner.evaluation_episodes = 4"],
+        120,
+    ),
     "prioritized": ("d3qn.gin", ["Runner.num_iterations = 3", "Runner.training_steps = 2500"], 90),
     "actor_critic": ("pendulum.gin", ["Runner.num_iterations = 12"], -900),
-    "sac": ("tuned/pendulum.gin", ["Runner.num_iterations = 3", "Runner.evaluation_episodes = 8"], -500),
-    "evolution": ("es.gin", ["Runner.num_iterations = 3", "EvolutionAgent.population_size = 40"], -250),
-}  # fmt: skip
+    "sac": (
+        "tuned/pendulum.gin",
+        ["Runner.num_iterations = 3", "Runner.evaluation_episodes = 8"],
+        -500,
+    ),
+    "evolution": (
+        "es.gin",
+        ["Runner.num_iterations = 3", "EvolutionAgent.population_size = 40"],
+        -250,
+    ),
+}
 
 
 @pytest.mark.parametrize("family", RUNS)

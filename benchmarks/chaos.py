@@ -1,0 +1,107 @@
+"""Kills runs at random moments, and compares each with a twin that was never stopped.
+
+Exits with 1 if a run was lost or diverged.
+"""
+
+import argparse
+import itertools
+import random
+import signal
+import sys
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+
+from processes import Command, train_flags
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from runners.storage.checkpoints import CheckpointStore
+
+SHARED = ("Runner.threads = 1", "Runner.checkpoint_seconds = 0.15", "Runner.num_iterations = 3")
+RUNS = {
+    "fast.gin": (
+        "Runner.num_envs = 2", "Runner.training_steps = 600", "Runner.evaluation_episodes = 1",
+        "Runner.max_steps_per_episode = 150", "DQNAgent.min_replay_history = 200",
+        "DQNAgent.target_update_period = 100", "ReplayBuffer.replay_capacity = 1000",
+    ),
+    "d3qn.gin": (
+        "Runner.training_steps = 1500", "Runner.num_envs = 3", "create_agent.variants = [@FBAgent]",
+        "ReplayBuffer.replay_capacity = 2000",
+    ),
+    "pendulum.gin": ("Runner.training_steps = 1500", "ContinuousAgent.min_replay_history = 500"),
+    "es.gin": (
+        "EvolutionAgent.population_size = 20", "Runner.workers = 2", "mlp_torso.hidden = [32]",
+    ),
+}  # fmt: skip
+
+
+def outcome(folder: Path) -> tuple[object, ...]:
+    """All that must be equal: the episodes, the final weights and TensorBoard's points."""
+    weights = CheckpointStore(folder / "checkpoints").read(["policy"], print)["policy"]
+    events = EventAccumulator(str(folder), {"scalars": 0}, purge_orphaned_data=False).Reload()
+    tags = sorted(set(events.Tags()["scalars"]) - {"Train/AverageStepsPerSecond"})
+    points = {tag: [(e.step, e.value) for e in events.Scalars(tag)] for tag in tags}
+    return (folder / "episodes.csv").read_bytes(), [w.tobytes() for w in weights], points
+
+
+def _writing(folder: Path) -> set[Path]:
+    return set(folder.glob("checkpoints/*.partial"))
+
+
+def strike(command: Command, folder: Path, rng: random.Random) -> str | None:
+    """Signals a run at a random moment. Returns what kind of kill it was, if it was in time."""
+    kind = rng.choices(["start-up", "SIGKILL", "write", "SIGTERM", "SIGINT"], [1, 3, 4, 1, 1])[0]
+    alive = command.process.is_alive
+    while kind != "start-up" and alive() and "TensorBoard" not in command.output():
+        time.sleep(0.02)
+    time.sleep(rng.uniform(0.2, 1.5))
+    while kind == "write" and alive() and not _writing(folder):
+        time.sleep(0.001)
+    if not alive():
+        return None
+    command.signal(getattr(signal, kind, signal.SIGKILL))
+    command.process.join()
+    if command.process.exitcode == 0:
+        return None
+    if kind in ("SIGTERM", "SIGINT"):
+        return kind
+    if kind == "start-up":
+        return "SIGKILL during start-up"
+    return "SIGKILL inside a checkpoint write" if _writing(folder) else "SIGKILL while training"
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--kills", type=int, default=100)
+    parser.add_argument("--seed", type=int, default=0)
+    flags = parser.parse_args()
+    rng, kills, results = random.Random(flags.seed), Counter[str](), Counter[str]()
+    twins = {}
+    with tempfile.TemporaryDirectory() as base:
+        for number, (config, bindings) in enumerate(itertools.cycle(RUNS.items())):
+            if kills.total() >= flags.kills:
+                break
+            if config not in twins:
+                twin = Path(base, config)
+                Command("train", train_flags([config], twin, *SHARED, *bindings)).succeed()
+                twins[config] = outcome(twin)
+            folder = Path(base, str(number))
+            while True:
+                command = Command("train", train_flags([config], folder, *SHARED, *bindings))
+                if kills.total() < flags.kills and (kind := strike(command, folder, rng)):
+                    kills[kind] += 1
+                result = command.wait()
+                if result.status in (0, 1, 2) or "warning" in result.stderr:
+                    break
+            verdict = "lost"
+            if result.status == 0:
+                verdict = "equal" if outcome(folder) == twins[config] else "diverged"
+            results[verdict] += 1
+            print(f"{config}: {verdict}, {kills.total()} kills so far\n{result.stderr}", end="")
+    print(f"{kills.total()} kills: {dict(kills)}\n{results.total()} runs: {dict(results)}")
+    return int(set(results) != {"equal"})
+
+
+if __name__ == "__main__":
+    sys.exit(main())
