@@ -104,7 +104,8 @@ def _arm_name(recipe: Recipe) -> str:
 def lay_out(recipes: Sequence[Recipe], seeds: Sequence[int], base_dir: Path) -> list[Cell]:
     """Seed by seed, so that a sweep that is half done has results for every arm."""
     arms, games, cells = _Names(), _Names(), []
-    for seed in list(dict.fromkeys(seeds)) or [None]:
+    wanted: Sequence[int | None] = list(dict.fromkeys(seeds))
+    for seed in wanted or [None]:
         for recipe in recipes:
             arm = arms.get((recipe.config, *map(str, recipe.choices)), _arm_name(recipe))
             number = recipe.seed if seed is None else seed

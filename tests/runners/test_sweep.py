@@ -270,9 +270,10 @@ def test_a_cell_that_keeps_failing_is_reported_and_the_others_finish(start, work
     assert (bad / "seed0.log").read_text().count("$ gimlet train") == 2
     assert saved_step(good / "seed0") == 900
 
-    rows = {row.hparams["gated.broken"].string_value: row for row in hparams_rows(work / "out")}
-    assert set(rows) == {"True", "False"} and rows["False"].hparams["config"].string_value == "mine"
-    steps = {value.name.tag: value.training_step for value in rows["False"].metric_values}
+    (row,) = hparams_rows(work / "out")
+    shown = {name: value.string_value for name, value in row.hparams.items()}
+    assert shown == {"config": "mine", "game": "gated", "gated.broken": "False"}
+    steps = {value.name.tag: value.training_step for value in row.metric_values}
     assert steps["Eval/AverageReturns"] == 900
 
 
