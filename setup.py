@@ -11,7 +11,7 @@ PACKAGES = ("agents", "networks", "replay", "runners", "gin_configs")
 
 EXTRAS = {
     "video": ["imageio>=2.39,<3", "imageio-ffmpeg>=0.8,<1", "pygame-ce>=2.5,<3"],
-    "ray": ["ray>=2.61,<3", "rich>=15,<16"],
+    "ray": ["ray>=2.61,<2.62", "rich>=15,<16"],
     "test": ["pytest>=9,<10", "pytest-xdist>=3.9,<4"],
     "lint": ["mypy>=2.5,<3", "ruff>=0.17,<0.18", "types-psutil", "types-tqdm"],
 }

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from agents.dqn import Prediction as Prediction
     from agents.errors import ConfigError as ConfigError
     from agents.evolution import EvolutionAgent as EvolutionAgent
+    from agents.ez_greedy import EZGreedyAgent as EZGreedyAgent
     from agents.factory import create_agent as create_agent
     from agents.fb import FBAgent as FBAgent
     from agents.miim import MIIMAgent as MIIMAgent
@@ -32,6 +33,7 @@ _MODULES = {
     "ConfigError": "errors",
     "DCAgent": "dc",
     "DQNAgent": "dqn",
+    "EZGreedyAgent": "ez_greedy",
     "EvolutionAgent": "evolution",
     "FBAgent": "fb",
     "MIIMAgent": "miim",

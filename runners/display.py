@@ -12,7 +12,7 @@ from tqdm import tqdm
 PLAIN_SECONDS = 30
 
 
-def _duration(seconds: float) -> str:
+def duration(seconds: float) -> str:
     minutes, hours = seconds / 60, seconds / 3600
     if hours >= 48:
         return f"{hours / 24:.1f} days"
@@ -60,7 +60,7 @@ class Display:
         if recent is not None:
             parts.append(f"return {recent:.1f}")
         if self._pace:
-            parts.append(f"{_duration((1 - fraction) / self._pace)} left")
+            parts.append(f"{duration((1 - fraction) / self._pace)} left")
         if self._bar is None:
             self.line(", ".join(parts))
         else:

@@ -10,7 +10,7 @@ from rich.live import Live
 from rich.table import Column, Table
 from rich.text import Text
 
-from runners.display import PLAIN_SECONDS, _duration, say
+from runners.display import PLAIN_SECONDS, duration, say
 from runners.sweeping import forecast
 from runners.sweeping.cells import Cell, State
 
@@ -22,7 +22,7 @@ def summary(cells: Sequence[Cell]) -> str:
     parts = [f"{counts.pop(State.DONE, 0)} of {len(cells)} done"]
     parts += [f"{counts[state]} {state}" for state in State if counts[state]]
     if (seconds := forecast.total_seconds(forecast.seconds_left(cells))) is not None:
-        parts.append(f"about {_duration(seconds)} left")
+        parts.append(f"about {duration(seconds)} left")
     return ", ".join(parts)
 
 
@@ -45,7 +45,7 @@ def render(cells: Sequence[Cell], height: int) -> Group:
             Text(cell.name),
             Text(cell.state, _STYLES.get(cell.state, "")),
             f"{cell.fraction:4.0%}",
-            _duration(left[cell]) if running and cell in left else "",
+            duration(left[cell]) if running and cell in left else "",
             Text(cell.host if running else ""),
         )
     more = [Text(f"and {len(cells) - len(shown)} more")] if len(shown) < len(cells) else []

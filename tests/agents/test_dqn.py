@@ -5,6 +5,7 @@ import pytest
 import tensorflow as tf
 
 from agents import ConfigError, DCAgent, DQNAgent, FBAgent, MIIMAgent, Observations, create_agent
+from agents.ez_greedy import EZGreedyAgent
 from agents.factory import stack
 from agents.losses import huber_loss, squared_error
 from agents.schedules import constant_epsilon, linearly_decaying_epsilon
@@ -223,3 +224,11 @@ def test_variants_that_replace_the_same_hook_are_refused():
 
     with pytest.raises(ConfigError, match="both replace _sync_op"):
         stack(FBAgent, [MIIMAgent, Soft])
+
+
+def test_ez_greedy_holds_a_random_action():
+    # Holds last 1, 2 or 3 steps with chances 6, 3 and 2 in 11, so 18/11 steps on average.
+    settings = {"exponent": 1.0, "longest_hold": 3}
+    agent = linear_agent(EZGreedyAgent, [0] * 1000, [0] * 1000, **settings)
+    actions = [agent.act(Observations(np.arange(1), ZERO))[0] for _ in range(3000)]
+    assert 3000 / np.count_nonzero(np.diff(actions)) == pytest.approx(18 / 11, rel=0.04)
