@@ -11,7 +11,7 @@ from runners.environments.player import Player
 from runners.experiment import Experiment
 
 _SAMPLE_STEPS = 300
-# Frames of a trained agent against those of random play; see docs/performance.md.
+# Margins for how a trained agent's frames may compress, against those of random play.
 _BEST_CASE, _WORST_CASE = 0.7, 4.0
 
 
