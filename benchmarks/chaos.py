@@ -49,13 +49,21 @@ def _writing(folder: Path) -> set[Path]:
     return set(folder.glob("checkpoints/*.partial"))
 
 
+def _newest(folder: Path) -> int:
+    return max(
+        (int(path.name) for path in CheckpointStore(folder / "checkpoints").numbered()), default=-1
+    )
+
+
 def strike(command: Command, folder: Path, rng: random.Random) -> str | None:
     """Signals a run at a random moment. Returns what kind of kill it was, if it was in time."""
     kind = rng.choices(["start-up", "SIGKILL", "write", "SIGTERM", "SIGINT"], [1, 3, 4, 1, 1])[0]
     alive = command.process.is_alive
-    while kind != "start-up" and alive() and "TensorBoard" not in command.output():
+    # Wait for two new checkpoints, so that even a slow machine makes headway between kills.
+    newest = _newest(folder)
+    while kind != "start-up" and alive() and _newest(folder) < newest + 2:
         time.sleep(0.02)
-    time.sleep(rng.uniform(0.2, 1.5))
+    time.sleep(rng.uniform(0.1, 1.0 if kind == "start-up" else 0.3))
     while kind == "write" and alive() and not _writing(folder):
         time.sleep(0.001)
     if not alive():

@@ -19,7 +19,15 @@ ROOT = Path(__file__).resolve().parent.parent
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(["tensorflow", "ale_py", "cv2", "matplotlib.figure", "gin"])
+_CONTEXT.set_forkserver_preload(
+    [
+        "tensorflow",
+        "matplotlib.figure",
+        "runners.training",
+        "runners.storage.state",
+        "agents.factory",
+    ]
+)
 
 
 class Result(NamedTuple):
