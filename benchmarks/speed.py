@@ -5,6 +5,7 @@ by those of that round's fastest peer. docs/performance.md says how to install t
 """
 
 import argparse
+import os
 import statistics
 import subprocess
 import sys
@@ -35,7 +36,9 @@ def time_gimlet(config: str | Path, *bindings: str) -> float:
 
 def time_peer(python: Path, peer: str, workload: str) -> float:
     command = [str(python), str(HERE / "peer_speed.py"), peer, workload]
-    result = subprocess.run(command, capture_output=True, text=True)
+    # A peer runs with its own defaults, not with the variables that Gimlet set in this process.
+    env = {name: text for name, text in os.environ.items() if not name.startswith(("TF_", "KERAS_"))}
+    result = subprocess.run(command, capture_output=True, text=True, env=env)
     if result.returncode:
         sys.exit(f"{peer} failed on {workload}:\n{result.stderr[-2000:]}")
     return float(result.stdout.split()[-1])
@@ -62,6 +65,13 @@ def main() -> None:
     parser.add_argument("--peers", default=",".join(PEERS))
     parser.add_argument("--peers_dir", type=Path, default=ROOT / ".peers")
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument(
+        "--keep_within",
+        type=float,
+        default=0.0,
+        metavar="SHARE",
+        help="a peer below this share of the fastest one's speed sits out the later rounds",
+    )
     flags = parser.parse_args()
     workloads = flags.workloads.split(",")
     if unknown := {*workloads, *flags.peers.split(",")} - {*PEER_WORKLOADS, *PEERS}:
@@ -83,12 +93,15 @@ def main() -> None:
     for workload in workloads:
         peers = [p for p in pythons if (p, workload) != ("dopamine_tf", "cartpole")]
         speeds: dict[str, list[float]] = {name: [] for name in ("gimlet", *peers)}
+        ratios = []
         for _ in range(flags.rounds):
             speeds["gimlet"].append(time_gimlet(HERE / "configs" / f"{workload}.gin"))
             for peer in peers:
                 speeds[peer].append(time_peer(pythons[peer], peer, PEER_WORKLOADS[workload]))
-            print(workload, {n: s[-1] for n, s in speeds.items()}, file=sys.stderr, flush=True)
-        ratios = [ours / max(theirs) for ours, *theirs in zip(*speeds.values(), strict=True)]
+            print(workload, speeds, file=sys.stderr, flush=True)
+            ratios.append(speeds["gimlet"][-1] / max(speeds[peer][-1] for peer in peers))
+            medians = {peer: statistics.median(speeds[peer]) for peer in peers}
+            peers = [p for p in peers if medians[p] >= flags.keep_within * max(medians.values())]
         medians = {name: statistics.median(values) for name, values in speeds.items()}
         cells = [f"{medians[n]:,.1f}" if n in medians else "" for n in ("gimlet", *pythons)]
         share = ""
