@@ -9,6 +9,7 @@ import tensorflow as tf
 from tensorflow.python.eager import context, execute
 from tensorflow.python.framework.ops import EagerTensor
 
+from agents.ordered_sums import ordered_sums
 from agents.randomness import refuse_hidden_state, seeded_by
 
 _SEED = tf.TensorSpec([2], tf.int32)
@@ -111,7 +112,7 @@ class Compiled:
                 return seed
 
             self.traces += 1
-            with seeded_by(use_seed):
+            with seeded_by(use_seed), ordered_sums():
                 return _as_list(function(*tensors))
 
         concrete = tf.function(body, autograph=False).get_concrete_function(_SEED, *self._specs)

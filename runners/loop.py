@@ -113,6 +113,7 @@ class TrainingLoop:
                     self._evaluation.step()
                 self._end_iteration()
                 self.save()
+                self._count_time(training=False)
 
     def close(self) -> None:
         self.logs.close()
@@ -245,11 +246,11 @@ class TrainingLoop:
             progress.iteration, progress.step, self._fraction(), recent, evaluating
         )
 
-    def _count_time(self) -> None:
+    def _count_time(self, training: bool = True) -> None:
         elapsed = time.monotonic() - self._clock
         self._clock += elapsed
         self.progress.iteration_seconds += elapsed
-        if self._evaluation is None:
+        if training and self._evaluation is None:
             self.progress.iteration_training_seconds += elapsed
 
     def _fraction(self) -> float:

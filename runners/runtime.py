@@ -61,6 +61,8 @@ def start(threads: int, eager: bool = False) -> list[str]:
     import cv2
     import tensorflow as tf
 
+    from agents.ordered_sums import run_ops_side_by_side
+
     cv2.setNumThreads(0)
     _keep_freed_memory()
     tf.config.run_functions_eagerly(eager)
@@ -72,7 +74,8 @@ def start(threads: int, eager: bool = False) -> list[str]:
             for gpu in gpus:
                 tf.config.experimental.set_memory_growth(gpu, True)
             tf.config.threading.set_intra_op_parallelism_threads(threads)
-            tf.config.threading.set_inter_op_parallelism_threads(1)
+            # The target and online networks, and a layer's two gradients, are independent.
+            run_ops_side_by_side(min(threads, 2))
         except RuntimeError:
             return [
                 "TensorFlow had already started, so Runner.threads has no effect. Create tensors"

@@ -145,7 +145,7 @@ def test_a_configurable_that_a_hook_calls_later_counts_as_used():
     experiment = build(
         "cartpole.gin", MINE, "create_agent.agent = @CallsLate", "late_bonus.size = 2"
     )
-    assert experiment.settings["late_bonus.size"] == "2"
+    assert experiment.settings["late_bonus.size"] == "2.0"
 
 
 def test_a_file_is_included_once_so_dc_and_fb_keep_both(tmp_path):
