@@ -21,11 +21,12 @@ def wait_for(command: Command, text: str) -> None:
         time.sleep(0.05)
 
 
-def measure(game: str, steps: int, folder: Path) -> str:
+def measure(game: str, steps: int, frame_skip: int, folder: Path) -> str:
     bindings = (
         f"Runner.training_steps = {steps // 10}", "Runner.num_iterations = 20",
         "Runner.evaluation_steps = 0", "Runner.num_envs = 4", "Runner.workers = None",
         f"ReplayBuffer.replay_capacity = {steps}", "DQNAgent.min_replay_history = 1e9",
+        f"create_atari_environment.frame_skip = {frame_skip}",
     )  # fmt: skip
     flags = [*train_flags(["gin_configs/base.gin"], folder, *bindings), f"--game={game}"]
     command = Command("train", flags)
@@ -39,7 +40,9 @@ def measure(game: str, steps: int, folder: Path) -> str:
     command.signal(signal.SIGTERM)
     command.wait()
     stop_seconds = time.monotonic() - start
-    assert len(iterations(folder)) >= 10
+    # `seconds` includes the checkpoint that ended the iteration before, and the speed does not.
+    last = iterations(folder)[9]
+    save_seconds = float(last["seconds"]) - steps // 10 / float(last["steps_per_second"])
     disk = sum(file.stat().st_size for file in folder.glob("checkpoints/**/*.*"))
     start, command = time.monotonic(), Command("train", flags)
     wait_for(command, "resuming")
@@ -49,7 +52,7 @@ def measure(game: str, steps: int, folder: Path) -> str:
     each = (resident[1] - resident[0]) / (0.9 * steps)
     return (
         f"| {game} | {steps:,} | {each:,.0f} | {resident[1] / 1e9:.2f} GB | {disk / 1e9:.2f} GB |"
-        f" {stop_seconds:.1f} s | {resume_seconds:.1f} s |"
+        f" {save_seconds:.1f} s | {stop_seconds:.1f} s | {resume_seconds:.1f} s |"
     )
 
 
@@ -83,18 +86,20 @@ def main() -> None:
     parser.add_argument("--games", default="Pong,Breakout,Boxing,MsPacman,Zaxxon")
     parser.add_argument("--sample_steps", type=int, default=16_384, help="for each of the games")
     parser.add_argument("--full_steps", type=int, default=1_000_000, help="for Pong; 0 skips it")
+    parser.add_argument("--frame_skip", type=int, default=4, help="for Pong; 1 fills it sooner")
     flags = parser.parse_args()
     if flags.sample_steps:
         print("| Game | Bytes a transition | Drawing a batch of 32 |\n|---|---|---|")
         for game in flags.games.split(","):
             print(frame_bytes(game, flags.sample_steps), flush=True)
     if flags.full_steps:
-        print(
-            "\n| Game | Replay | Resident bytes a transition | Process | Disk | SIGTERM | Resume |"
-        )
-        print("|---|---|---|---|---|---|---|")
+        columns = (
+            "Game", "Replay", "Resident bytes a transition", "Process", "Disk",
+            "A checkpoint of a tenth", "SIGTERM", "Resume",
+        )  # fmt: skip
+        print(f"\n| {' | '.join(columns)} |\n{'|---' * len(columns)}|")
         with tempfile.TemporaryDirectory() as folder:
-            print(measure("Pong", flags.full_steps, Path(folder)))
+            print(measure("Pong", flags.full_steps, flags.frame_skip, Path(folder)))
 
 
 if __name__ == "__main__":
