@@ -37,7 +37,9 @@ def time_gimlet(config: str | Path, *bindings: str) -> float:
 def time_peer(python: Path, peer: str, workload: str) -> float:
     command = [str(python), str(HERE / "peer_speed.py"), peer, workload]
     # A peer runs with its own defaults, not with the variables that Gimlet set in this process.
-    env = {name: text for name, text in os.environ.items() if not name.startswith(("TF_", "KERAS_"))}
+    env = {
+        name: text for name, text in os.environ.items() if not name.startswith(("TF_", "KERAS_"))
+    }
     result = subprocess.run(command, capture_output=True, text=True, env=env)
     if result.returncode:
         sys.exit(f"{peer} failed on {workload}:\n{result.stderr[-2000:]}")

@@ -65,6 +65,7 @@ def finished(tmp_path_factory):
         *TINY_DQN,
         "Runner.num_envs = 3",
         "Runner.max_steps_per_episode = 30",
+        "DQNAgent.epsilon_train = 0.8",  # so that episodes end at many lengths
     )
     return folder
 
