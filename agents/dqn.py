@@ -64,7 +64,9 @@ class DQNAgent(OffPolicyAgent):
       precision: 'bfloat16' computes the torso in that type. The weights stay float32.
     """
 
-    replacing_hooks = ("_q_values", "_next_action", "_target", "_loss", "_priority", "_sync_op")
+    replacing_hooks = (
+        "_outputs", "_q_values", "_next_action", "_target", "_loss", "_priority", "_sync_op",
+    )  # fmt: skip
     minimises_added_losses = False
 
     def __init__(
@@ -166,6 +168,15 @@ class DQNAgent(OffPolicyAgent):
 
     # Hooks that run in Python. `_prepare_batch` is inherited.
 
+    def _network_arguments(self) -> dict[str, Any]:
+        """What the `network` function is offered. The constructor calls this."""
+        space = self.task.observation_space
+        return {
+            "num_actions": self.num_actions,
+            "observation_shape": space.shape,
+            "observation_dtype": str(space.dtype),
+        }
+
     def _train_step(self) -> None:
         if self.steps > self.min_replay_history:
             if self.steps % self.update_period == 0:
@@ -180,7 +191,7 @@ class DQNAgent(OffPolicyAgent):
         targets = tf.nest.map_structure(tf.stop_gradient, self._target(batch))
         variables = self.trainable_variables
         with tf.GradientTape() as tape:
-            outputs = self.online_network(batch.observations, training=True)
+            outputs = self._outputs(self.online_network, batch.observations, training=True)
             added_losses = list(self.online_network.losses)  # the next call would replace them
             if added_losses and not self.minimises_added_losses:
                 self.warn(
@@ -203,6 +214,12 @@ class DQNAgent(OffPolicyAgent):
         self.log("Train/MeanQ", prediction.q_values)
         return total_loss, self._priority(batch, prediction, targets, sample_losses)
 
+    def _outputs(
+        self, network: keras.Model, observations: tf.Tensor, training: bool = False
+    ) -> Any:
+        """Calls the online or the target network. `training` marks the call that is trained."""
+        return network(observations, training=training)
+
     def _q_values(self, outputs: Any) -> tf.Tensor:
         """A network's outputs -> action values, [B, A]."""
         return outputs
@@ -210,12 +227,13 @@ class DQNAgent(OffPolicyAgent):
     def _next_action(self, batch: Batch, next_q_values: tf.Tensor) -> tf.Tensor:
         """The action to bootstrap from, [B], given the target network's values, [B, A]."""
         if self.double:
-            next_q_values = self._q_values(self.online_network(batch.next_observations))
+            outputs = self._outputs(self.online_network, batch.next_observations)
+            next_q_values = self._q_values(outputs)
         return tf.argmax(next_q_values, axis=1, output_type=tf.int32)
 
     def _target(self, batch: Batch) -> tf.Tensor:
         """What each chosen action's value should have been, [B]."""
-        next_q_values = self._q_values(self.target_network(batch.next_observations))
+        next_q_values = self._q_values(self._outputs(self.target_network, batch.next_observations))
         next_value = losses.chosen(next_q_values, self._next_action(batch, next_q_values))
         return batch.rewards + batch.discounts * next_value
 
@@ -276,21 +294,21 @@ class DQNAgent(OffPolicyAgent):
         return len(self.task.observation_space.shape) > 1
 
     def _create_network(self, factory: Callable[..., keras.Model]) -> keras.Model:
-        space = self.task.observation_space
-        offered = {
-            "num_actions": self.num_actions,
-            "observation_shape": space.shape,
-            "observation_dtype": str(space.dtype),
-        }
+        space, offered = self.task.observation_space, self._network_arguments()
         constructor = inspect.getattr_static(factory, "__init__")
         taken = inspect.signature(constructor if inspect.isclass(factory) else factory).parameters
+        if missing := offered.keys() - DQNAgent._network_arguments(self).keys() - taken.keys():
+            raise ConfigError(
+                f"DQNAgent.network must take {' and '.join(sorted(missing))} to serve"
+                f" {type(self).__name__}. Add that parameter, or bind @q_network."
+            )
         network = factory(**{name: offered[name] for name in offered if name in taken})
         if not isinstance(network, keras.Layer):
             raise ConfigError(
                 f"DQNAgent.network must return a Keras model, but returned {network!r:.80}."
             )
         if not network.built:
-            network(np.zeros((2, *space.shape), space.dtype))
+            self._outputs(network, tf.zeros((2, *space.shape), space.dtype))
         return network
 
     def _passengers(self) -> list[tf.Tensor]:
@@ -305,7 +323,7 @@ class DQNAgent(OffPolicyAgent):
         self.optimizer.build(self.trainable_variables)
 
         def q_values(observations: tf.Tensor) -> tf.Tensor:
-            values = self._q_values(self.online_network(observations))
+            values = self._q_values(self._outputs(self.online_network, observations))
             losses.require_shape("The network's output", values, [None, self.num_actions])
             return tf.cast(values, tf.float32)
 

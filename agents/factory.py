@@ -1,8 +1,9 @@
 """Builds the agent that a config names, with its variants stacked on it."""
 
+import dis
 import inspect
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import gin
 
@@ -10,7 +11,7 @@ from agents.dqn import DQNAgent
 from agents.errors import ConfigError
 from agents.protocol import Agent
 from agents.task import Task
-from networks import ObservationError
+from networks import HeadError, ObservationError
 
 
 def _family(cls: type[Agent]) -> type[Agent]:
@@ -23,6 +24,34 @@ def _owner(cls: type, hook: str) -> type:
     return next(base for base in cls.__mro__ if hook in vars(base))
 
 
+def _attributes_set_by(classes: Iterable[type]) -> set[str]:
+    """The names in each `self.name = ...` of the classes' own constructors."""
+    constructors = (inspect.unwrap(vars(cls)["__init__"]) for cls in classes)
+    return {
+        store.argval
+        for constructor in filter(inspect.isfunction, constructors)
+        for load, store in itertools.pairwise(dis.get_instructions(constructor))
+        if store.opname == "STORE_ATTR" and load.argval == "self"
+    }
+
+
+def _refuse_clash(a: type[Agent], b: type[Agent]) -> None:
+    problem = f"create_agent.variants cannot stack {b.__name__} on {a.__name__}: both"
+    for hook in a.replacing_hooks:
+        if not issubclass(a, _owner(b, hook)) and not issubclass(b, _owner(a, hook)):
+            raise ConfigError(
+                f"{problem} replace {hook}. Remove one, or write a subclass whose {hook} combines"
+                " them."
+            )
+    of_a, of_b = ({c for c in cls.__mro__ if "__init__" in vars(c)} for cls in (a, b))
+    shared = _attributes_set_by(of_a - of_b) & _attributes_set_by(of_b - of_a)
+    if names := sorted(shared - _attributes_set_by(of_a & of_b)):
+        raise ConfigError(
+            f"{problem} set self.{names[0]}, so one would get the other's value. Rename that"
+            " attribute in your class. Its gin parameter can keep its name."
+        )
+
+
 def stack(agent: type[Agent], variants: Sequence[type[Agent]] = ()) -> type[Agent]:
     """One class that is all of them. The hooks of a later variant run first."""
     given = list(dict.fromkeys([agent, *variants]))
@@ -33,14 +62,8 @@ def stack(agent: type[Agent], variants: Sequence[type[Agent]] = ()) -> type[Agen
                 f" which cannot go on top of {agent.__name__}. Remove it, or use another agent."
             )
     classes = [a for a in given if not any(b is not a and issubclass(b, a) for b in given)]
-    for (a, b), hook in itertools.product(
-        itertools.combinations(classes, 2), agent.replacing_hooks
-    ):
-        if not issubclass(a, _owner(b, hook)) and not issubclass(b, _owner(a, hook)):
-            raise ConfigError(
-                f"create_agent.variants cannot stack {b.__name__} on {a.__name__}: both replace"
-                f" {hook}. Remove one, or write a subclass whose {hook} combines them."
-            )
+    for a, b in itertools.combinations(classes, 2):
+        _refuse_clash(a, b)
     if len(classes) == 1:
         return classes[0]
     name = "+".join(cls.__name__ for cls in classes)
@@ -61,5 +84,7 @@ def create_agent(
         instance = stack(agent, variants)(task=task)
     except ObservationError as error:
         raise task.mismatch(str(error).splitlines()[0]) from None
+    except HeadError as error:
+        raise ConfigError(str(error)) from None
     instance.build()
     return instance

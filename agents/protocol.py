@@ -37,6 +37,8 @@ class Agent(abc.ABC):
     """Hooks that only one of several stacked variants may override."""
     overruled_settings: ClassVar[tuple[str, ...]] = ()
     """`Runner` settings that this agent decides for itself."""
+    idle_settings: ClassVar[tuple[str, ...]] = ()
+    """Settings of its base class that this agent's hooks never read."""
 
     replay: ReplayBuffer | None = None
 

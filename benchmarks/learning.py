@@ -32,6 +32,10 @@ ROWS = (
     Row("tuned/acrobot.gin", "Acrobot-v1", -80, 60_000),
     Row("tuned/mountaincar.gin", "MountainCar-v0", -105, 120_000),
     Row("tuned/pendulum.gin", "Pendulum-v1", -180, 20_000),
+    *(
+        Row(f"tuned/{name}_cartpole.gin", "CartPole-v1", 475, 100_000)
+        for name in ("c51", "qr", "iqn", "munchausen", "rainbow")
+    ),
 )
 EVALUATION_SEED_OFFSET = 1000
 

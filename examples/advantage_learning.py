@@ -17,10 +17,10 @@ class AdvantageAgent(DQNAgent):
 
     def __init__(self, *args: Any, alpha: Fraction = 0.5, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.alpha = alpha
+        self.gap_weight = alpha
 
     def _target(self, batch: Batch) -> tf.Tensor:
         q = self.target_network(batch.observations)
         gap = tf.reduce_max(q, axis=1) - chosen(q, batch.actions)
         self.log("Train/ActionGap", gap)
-        return super()._target(batch) - self.alpha * gap
+        return super()._target(batch) - self.gap_weight * gap

@@ -12,20 +12,24 @@ from networks.control import (
     gaussian_actor,
 )
 from networks.heads import dueling_head, linear_head
-from networks.layers import Standardize, decorrelation
-from networks.q_network import q_network
-from networks.torsos import ObservationError, conv_torso, mlp_torso, nature_torso
+from networks.layers import NoisyDense, Standardize, decorrelation
+from networks.q_network import HeadError, cosine_embedding, q_network
+from networks.torsos import ObservationError, conv_torso, impala_torso, mlp_torso, nature_torso
 
 __all__ = [
+    "HeadError",
+    "NoisyDense",
     "ObservationError",
     "Standardize",
     "action_value_network",
     "conv_torso",
+    "cosine_embedding",
     "decorrelation",
     "deterministic_actor",
     "dueling_head",
     "evolution_policy",
     "gaussian_actor",
+    "impala_torso",
     "linear_head",
     "mlp_torso",
     "nature_torso",

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 import gin
 import keras
 import numpy as np
+import tensorflow as tf
 from annotated_types import Ge
 from keras import ops
 
@@ -58,6 +59,42 @@ class Standardize(keras.layers.Layer):
 def standardizers(network: keras.Layer) -> list[Standardize]:
     """Every `Standardize` layer inside a network."""
     return [layer for layer in network._flatten_layers() if isinstance(layer, Standardize)]
+
+
+class NoisyDense(keras.layers.Layer):
+    """A dense layer with learned, factorised Gaussian noise (Fortunato et al., 2018).
+
+    Each call draws one noise for its whole batch, in training and in evaluation alike.
+    """
+
+    def __init__(self, units: int, initial_noise: float = 0.5, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.units = units
+        self.initial_noise = initial_noise
+
+    def build(self, input_shape: tuple[int | None, ...]) -> None:
+        bound = (input_shape[-1] or 1) ** -0.5
+
+        def mean_and_deviation(*shape: int | None) -> tuple[Any, Any]:
+            uniform = keras.initializers.RandomUniform(-bound, bound)
+            constant = keras.initializers.Constant(self.initial_noise * bound)
+            return self.add_weight(shape, uniform), self.add_weight(shape, constant)
+
+        self.kernel, self.kernel_deviation = mean_and_deviation(input_shape[-1], self.units)
+        self.bias, self.bias_deviation = mean_and_deviation(self.units)
+
+    def call(self, inputs: Any) -> Any:
+        # tf.random follows the run's seed in a traced hook. Keras' generators keep their state
+        # in a variable, which evaluation would then move.
+        draws = tf.random.normal([inputs.shape[-1] + self.units])
+        noise = tf.sign(draws) * tf.sqrt(tf.abs(draws))
+        noise_in, noise_out = noise[: -self.units], noise[-self.units :]
+        # The noise of the kernel is an outer product, so it can scale the input and the output.
+        spread = ops.matmul(inputs * noise_in, self.kernel_deviation) + self.bias_deviation
+        return ops.matmul(inputs, self.kernel) + self.bias + spread * noise_out
+
+    def compute_output_shape(self, input_shape: tuple[int | None, ...]) -> tuple[int | None, ...]:
+        return (*input_shape[:-1], self.units)
 
 
 class Decorrelation(keras.layers.Layer):

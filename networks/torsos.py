@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, TypeAlias
 
 import gin
 import keras
+import numpy as np
 from annotated_types import Ge, Gt
 
 from networks.layers import Scale, Standardize
@@ -46,11 +47,16 @@ def _dense_stack(
     return x
 
 
+def _with_channels(images: Any) -> Any:
+    return (
+        images if len(images.shape) == 4 else keras.layers.Reshape((*images.shape[1:], 1))(images)
+    )
+
+
 def _conv_stack(
     x: Any, layers: Sequence[tuple[int, int, int]], padding: str, initializer: Initializer
 ) -> Any:
-    if len(x.shape) == 3:
-        x = keras.layers.Reshape((*x.shape[1:], 1))(x)
+    x = _with_channels(x)
     for filters, kernel, stride in layers:
         if padding == "valid" and min(x.shape[1:3]) < kernel:
             raise ObservationError(
@@ -71,12 +77,42 @@ def require_images(name: str, observations: Any) -> None:
 
 
 @gin.configurable(denylist=["observations"])
-def nature_torso(observations: Any, initializer: Initializer = "glorot_uniform") -> Any:
-    """The torso of Mnih et al. (2015), with Dopamine's SAME padding. 512 features."""
+def nature_torso(
+    observations: Any, initializer: Initializer = "glorot_uniform", hidden: Sequence[Size] = (512,)
+) -> Any:
+    """The torso of Mnih et al. (2015), with Dopamine's SAME padding, and `hidden` dense layers."""
     require_images("nature_torso", observations)
     layers = ((32, 8, 4), (64, 4, 2), (64, 3, 1))
     x = _conv_stack(Scale(1 / 255)(observations), layers, "same", initializer)
-    return _dense_stack(x, (512,), "relu", False, initializer)
+    return _dense_stack(x, hidden, "relu", False, initializer)
+
+
+@gin.configurable(denylist=["observations"])
+def impala_torso(
+    observations: Any,
+    channels: Sequence[Size] = (16, 32, 32),
+    hidden: Sequence[Size] = (256,),
+    initializer: Initializer = "glorot_uniform",
+) -> Any:
+    """The deep residual torso of Espeholt et al. (2018).
+
+    Args:
+      channels: the filters of each stage: a convolution, a pooling and two residual blocks.
+      hidden: the sizes of the dense layers after them.
+      initializer: a Keras initializer, or its name.
+    """
+    require_images("impala_torso", observations)
+
+    def convolve(x: Any, filters: int) -> Any:
+        return keras.layers.Conv2D(filters, 3, 1, "same", kernel_initializer=fresh(initializer))(x)
+
+    x = _with_channels(Scale(1 / 255)(observations))
+    for filters in channels:
+        x = keras.layers.MaxPooling2D(3, 2, "same")(convolve(x, filters))
+        for _ in range(2):
+            x += convolve(keras.ops.relu(convolve(keras.ops.relu(x), filters)), filters)
+    x = keras.layers.Flatten()(keras.ops.relu(x))
+    return _dense_stack(x, hidden, "relu", False, initializer)
 
 
 @gin.configurable(denylist=["observations"])
@@ -110,6 +146,7 @@ def mlp_torso(
     layer_norm: bool = False,
     standardize: bool = False,
     initializer: Initializer = "glorot_uniform",
+    bounds: Sequence[tuple[float, float]] | None = None,
 ) -> Any:
     """Dense layers on the flattened observation.
 
@@ -119,6 +156,7 @@ def mlp_torso(
       layer_norm: whether each layer is normalised before its activation.
       standardize: whether inputs are scaled by the mean and deviation of the warm-up.
       initializer: a Keras initializer, or its name.
+      bounds: (low, high) for each input, which is rescaled from there to [-1, 1].
     """
     shape = tuple(observations.shape[1:])
     if len(shape) == 3 and math.prod(shape) > _LARGEST_FLAT_IMAGE:
@@ -128,4 +166,11 @@ def mlp_torso(
         x = Scale(1.0)(x)
     if len(shape) != 1:
         x = keras.layers.Flatten()(x)
+    if bounds is not None:
+        if len(bounds) != x.shape[1] or not all(low < high for low, high in bounds):
+            raise ObservationError(
+                f"mlp_torso.bounds needs a low below a high for each of the {x.shape[1]} inputs"
+            )
+        low, high = np.array(bounds, np.float32).T
+        x = (x - (high + low) / 2) * (2 / (high - low))
     return _dense_stack(x, hidden, activation, layer_norm, initializer)

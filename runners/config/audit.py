@@ -24,11 +24,11 @@ def _supplier(winners: dict[str, Binding], call: _Call, parameter: str) -> Bindi
     return next((winners[key] for key in keys if key in winners), None)
 
 
-def _names_in(code: CodeType) -> Iterator[str]:
+def names_in(code: CodeType) -> Iterator[str]:
     yield from code.co_names
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _names_in(constant)
+            yield from names_in(constant)
 
 
 def _mentioned_by(target: Any) -> set[str]:
@@ -36,7 +36,7 @@ def _mentioned_by(target: Any) -> set[str]:
     classes = [c for c in getattr(target, "__mro__", ()) if not registry.is_gimlet_class(c)]
     members = [member for cls in classes for member in vars(cls).values()] or [target]
     functions = [inspect.unwrap(member) for member in members if inspect.isfunction(member)]
-    return {name for f in functions if inspect.isfunction(f) for name in _names_in(f.__code__)}
+    return {name for f in functions if inspect.isfunction(f) for name in names_in(f.__code__)}
 
 
 class Audit:
@@ -44,6 +44,7 @@ class Audit:
 
     def __init__(self, config: Config, agent_class: type) -> None:
         self._config = config
+        self._classes = agent_class.__mro__
         self._winners = config.winners()
         self._calls = {call: list(given) for call, given in registry.operative().items()}
         self._add_later_calls(agent_class)
@@ -94,6 +95,25 @@ class Audit:
                 cause = f"{short_key(override)} is overridden ({override.where})"
                 dropped.setdefault(cause, []).append(short_key(binding))
         return [f"Dropped {', '.join(keys)}, because {cause}." for cause, keys in dropped.items()]
+
+    def refuse_idle(self) -> list[str]:
+        """The same, for a setting of the base agent that this agent's own hooks never read."""
+        idle = {name: cls for cls in self._classes for name in vars(cls).get("idle_settings", ())}
+        history, notes = self._config.history, []
+        chosen = [i for i, b in enumerate(history) if b.name.endswith(".create_agent")]
+        for binding in self._used:
+            owner = registry.get(binding.name)
+            if binding.parameter not in idle or owner.wrapped not in self._classes:
+                continue
+            if binding.value == registry.defaults(owner).get(binding.parameter):
+                continue
+            cause = f"{idle[binding.parameter].__name__} has no use for it"
+            if all(b.where != binding.where for b in history[: max(chosen, default=0)]):
+                raise binding.error(
+                    f"nothing in this run uses {short_key(binding)}, since {cause}. Remove it."
+                )
+            notes.append(f"{short_key(binding)} has no effect, because {cause}.")
+        return notes
 
     def _add_later_calls(self, agent_class: type) -> None:
         """Counts as called what a used binding refers to, or a user's code names."""

@@ -3,7 +3,9 @@ import numpy as np
 import pytest
 
 import networks
+from networks import NoisyDense, dueling_head, mlp_torso, q_network
 from networks.layers import Decorrelation
+from tests.support import build
 
 
 def test_nature_network_has_4_046_502_parameters_on_pong():
@@ -42,3 +44,43 @@ def test_one_initializer_object_gives_each_layer_its_own_weights():
     initializer = keras.initializers.HeNormal()
     model = keras.Model(x, networks.mlp_torso(x, hidden=(8, 8), initializer=initializer))
     assert not np.array_equal(model.get_weights()[0], model.get_weights()[2])
+
+
+@pytest.mark.parametrize(
+    ("config", "bindings", "expected"),
+    [
+        # The convolutions have 77,984, and a dense layer of 512 on them 3,965,440.
+        ("c51.gin", [], 77_984 + 3_965_440 + 513 * 6 * 51),
+        ("iqn.gin", [], 77_984 + 65 * 7744 + 3_965_440 + 513 * 6),
+        ("rainbow.gin", [], 77_984 + 2 * (2 * 3_965_440 + 513 * 7 * 51)),
+        ("dqn.gin", ["q_network.torso = @impala_torso"], 97_744 + 3873 * 256 + 257 * 6),
+    ],
+)
+def test_the_papers_networks_have_their_sizes(config, bindings, expected):
+    assert build(config, *bindings).agent.online_network.count_params() == expected
+
+
+def test_a_noisy_layer_has_the_papers_mean_and_variance():
+    layer = NoisyDense(4000)
+    layer.build((None, 4))
+    mean = np.sum(layer.kernel, axis=0) + layer.bias.numpy()
+    noise = np.array([layer(np.ones((2, 4), np.float32)) - mean for _ in range(300)])
+    assert (noise[:, 0] == noise[:, 1]).all() and abs(noise.mean()) < 0.01
+    # Each deviation is 0.5 / sqrt(4), and each factor's mean square is sqrt(2 / pi).
+    square = np.sqrt(2 / np.pi)
+    assert noise.var() == pytest.approx(0.25**2 * (4 * square + 1) * square, rel=0.3)
+
+
+def test_each_implicit_quantile_depends_on_its_own_observation_and_fraction_alone():
+    network = q_network(3, (2,), "float32", mlp_torso, dueling_head, quantile_embedding_dim=8)
+    observations, fractions = (np.random.default_rng(0).random((4, n), np.float32) for n in (2, 5))
+    together = network((observations, fractions)).numpy()
+    alone = network((observations[2:3], fractions[2:3, 1:2])).numpy()
+    np.testing.assert_allclose(together[2, :, 1], alone[0, :, 0], atol=1e-6)
+
+
+def test_bounds_rescale_each_input_to_plus_or_minus_one():
+    observations = keras.Input((2,))
+    features = mlp_torso(observations, hidden=[], bounds=[(-1.2, 0.6), (0, 4)])
+    rescaled = keras.Model(observations, features)(np.float32([[-1.2, 4], [-0.3, 1]]))
+    np.testing.assert_allclose(rescaled, [[-1, 1], [0, -0.5]], atol=1e-6)
