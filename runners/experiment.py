@@ -66,7 +66,7 @@ class Experiment:
             raise config.locate(error) from None
         self._refuse_overruled_settings()
         audit = Audit(config, type(self.agent))
-        self.notes = audit.refuse_unused()
+        self.notes = [*config.notes, *audit.refuse_unused(), *audit.refuse_idle()]
         self.settings = audit.settings()
         self.defaults = {short_key(b) for b in audit.in_effect.values() if not b.where}
         self.modules = user_modules.sources(config.imports, config.folders)

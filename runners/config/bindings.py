@@ -1,5 +1,6 @@
 """The bindings of one run: which of them win, and how they reach gin."""
 
+import copy
 import hashlib
 import inspect
 from collections.abc import Sequence
@@ -10,7 +11,7 @@ from typing import Any
 import gin
 
 from agents.errors import ConfigError
-from runners.config import files, registry, user_modules
+from runners.config import dopamine, files, registry, user_modules
 from runners.config.resolve import resolve, resolve_one, short_key, shorten
 from runners.config.syntax import Binding, Import, Reference, references, render
 from runners.environments import games
@@ -27,6 +28,7 @@ class Config:
     Attributes:
       history: every binding in order, with full names, including the overridden ones.
       imports: the modules that the bindings need.
+      notes: what the user should know about how their bindings were read.
       folders: where users' modules are looked for.
       fingerprint: a hash of what the user bound, but for the seed, the game, the number of
         iterations, and the use of the machine.
@@ -42,10 +44,11 @@ class Config:
     ) -> None:
         source = files.read(gin_files, gin_bindings)
         self.folders = list(module_folders or user_modules.search_folders(source.files))
-        self.imports = source.imports
+        self.imports = dopamine.needed_imports(source.imports)
         registry.load()
         user_modules.import_all(self.imports, self.folders)
-        self.history = resolve(source.bindings)
+        bindings, self.notes = dopamine.translate(source)
+        self.history = resolve(bindings)
         self._settle_evaluation()
         self.fingerprint = self._fingerprint()
         if seed is not None:
@@ -56,6 +59,14 @@ class Config:
         """Adds a binding that beats all so far."""
         name, _, parameter = key.rpartition(".")
         self.history.append(resolve_one(Binding(name, parameter, value, where)))
+
+    def with_bindings(self, values: dict[str, Any], where: str) -> "Config":
+        """A copy, in which these values beat all others."""
+        other = copy.copy(self)
+        other.history = list(self.history)
+        for key, value in values.items():
+            other.bind(key, value, where)
+        return other
 
     def binding(self, key: str) -> Binding | None:
         """The last binding of an unscoped parameter, such as 'Runner.seed'."""
@@ -80,7 +91,7 @@ class Config:
 
     def winners(self) -> dict[str, Binding]:
         """What gin is given, by key, each with the place of the binding that decided it."""
-        classes = self._agent_classes()
+        classes = self.agent_classes()
         winners: dict[str, Binding] = {}
         for binding in self.history:
             for target in _targets(binding, classes):
@@ -108,7 +119,8 @@ class Config:
             named = [b for b in self.history if b.parameter == _GAME]
         return ConfigError(f"{named[-1].where}: {message}" if named else message)
 
-    def _agent_classes(self) -> list[type]:
+    def agent_classes(self) -> list[type]:
+        """The agent, its variants, and all that they descend from."""
         chosen = references([self.value("create_agent.agent"), self.value("create_agent.variants")])
         return list({cls: None for r in chosen for cls in registry.get(r.name).wrapped.__mro__})
 

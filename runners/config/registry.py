@@ -77,6 +77,14 @@ def _matches(name: str) -> list[str]:
     return sorted([s for s in selectors if is_users(get(s))] or selectors)
 
 
+def is_known(name: str) -> bool:
+    return bool(_matches(name))
+
+
+def is_users_name(name: str) -> bool:
+    return any(is_users(get(selector)) for selector in _matches(name))
+
+
 def short_name(selector: str) -> str:
     if selector.startswith("tf.keras."):
         return selector.removeprefix("tf.")
