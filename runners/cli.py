@@ -9,6 +9,7 @@ from runners import __version__
 COMMANDS = {
     "train": "train an agent, or resume its run",
     "evaluate": "play a run's policy, in a window or into a video",
+    "check": "check in a minute that a variant is sound",
     "sweep": "train a grid of configs, games and seeds on Ray",
     "report": "compare runs, in a page and in tables",
 }

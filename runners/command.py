@@ -15,10 +15,10 @@ ROOT = Path(__file__).resolve().parent.parent
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
-def nearest(word: str, choices: Iterable[str]) -> str | None:
+def nearest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:
     """The choice most like `word`, if any is close."""
     by_lower = {choice.lower(): choice for choice in choices}
-    matches = difflib.get_close_matches(word.lower(), by_lower, n=1, cutoff=0.6)
+    matches = difflib.get_close_matches(word.lower(), by_lower, n=1, cutoff=cutoff)
     return by_lower[matches[0]] if matches else None
 
 
@@ -44,6 +44,26 @@ class Parser(argparse.ArgumentParser):
 
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"error: {message}. See {self.prog} --help.\n")
+
+    def add_config_flags(self) -> None:
+        """The flags that make a `Config`."""
+        add = self.add_argument
+        add(
+            "--gin_files",
+            action="append",
+            required=True,
+            metavar="FILE",
+            help="a gin file, on disk or shipped, such as gin_configs/fb.gin; repeats, later wins",
+        )
+        add(
+            "--gin_bindings",
+            action="append",
+            default=[],
+            metavar="'A.b=1'",
+            help="a binding that beats the files; repeats",
+        )
+        add("--game", help="an Atari game, such as Pong, or a Gymnasium id, such as mine:My-v0")
+        add("--seed", type=at_least(0), metavar="N", help="sets Runner.seed")
 
     def parse(self, argv: Sequence[str] | None) -> argparse.Namespace:
         argv = sys.argv[1:] if argv is None else list(argv)

@@ -8,29 +8,14 @@ from runners import command, signals
 
 def _parser() -> command.Parser:
     parser = command.Parser("train", __doc__)
+    parser.add_config_flags()
     add = parser.add_argument
-    add(
-        "--gin_files",
-        action="append",
-        required=True,
-        metavar="FILE",
-        help="a gin file, on disk or shipped, such as gin_configs/fb.gin; repeats, and later wins",
-    )
-    add(
-        "--gin_bindings",
-        action="append",
-        default=[],
-        metavar="'A.b=1'",
-        help="a binding that beats the files; repeats",
-    )
-    add("--game", help="an Atari game, such as Pong, or a Gymnasium id, such as my_module:My-v0")
     add(
         "--base_dir",
         type=command.path_flag,
         metavar="DIR",
         help="the run folder (default: runs/<config>-<hash>/<game>/seed<N>)",
     )
-    add("--seed", type=command.at_least(0), metavar="N", help="sets Runner.seed")
     add(
         "--dry_run",
         action="store_true",

@@ -1,0 +1,1 @@
+"""The parts of `runners.check`: short trials of an agent, and what is judged from them."""

@@ -1,0 +1,96 @@
+"""A few steps of training, with no run folder."""
+
+import tempfile
+import zlib
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+
+from agents.protocol import Agent
+from runners import global_generators
+from runners.command import warn
+from runners.environments.pool import EnvironmentPool
+from runners.storage.checkpoints import CheckpointStore
+from runners.storage.state import Tracker
+
+
+class Trial:
+    """An agent and its environments, which save and resume as a run's do."""
+
+    def __init__(self, agent: Agent, pool: EnvironmentPool) -> None:
+        self.agent = agent
+        self.pool = pool
+        self._tracker = Tracker(agent, "agent")
+        self._actions = 0  # a checksum of all so far
+        global_generators.seed(agent.task.seed)
+        pool.reset()
+
+    def run(self, steps: int) -> None:
+        """One iteration."""
+        agent = self.agent
+        while env_ids := agent.active_envs(steps):
+            observations = self.pool.observe(env_ids)
+            transitions, _ = self.pool.step(observations, agent.act(observations))
+            agent.observe(transitions)
+            agent.learn()
+            self._actions = zlib.crc32(transitions.actions.tobytes(), self._actions)
+            steps -= len(env_ids)
+        agent.end_iteration()
+
+    def result(self) -> tuple[int, list[bytes]]:
+        """Equal for two trials that have acted and learned alike."""
+        weights = self.agent.policy_network.get_weights()
+        return self._actions, [np.asarray(weight).tobytes() for weight in weights]
+
+    def save(self, store: CheckpointStore) -> None:
+        run = {
+            "environments": self.pool.get_state(),
+            "global_generators": global_generators.get_state(),
+            "actions": self._actions,
+        }
+        store.write({"agent": self._tracker.capture(), "run": run})
+
+    def resume(self, store: CheckpointStore) -> None:
+        saved = store.read(None, warn)
+        self._tracker.restore(saved["agent"], settings_changed=False)
+        self.pool.set_state(saved["run"]["environments"])
+        global_generators.set_state(saved["run"]["global_generators"])
+        self._actions = saved["run"]["actions"]
+
+    def close(self) -> None:
+        self.pool.close()
+
+
+def inexact_resume(
+    unbroken: Trial, make: Callable[[], Trial], steps: tuple[int, int]
+) -> str | None:
+    """Why a trial that is stopped between its two iterations differs from one that was not."""
+    with tempfile.TemporaryDirectory() as folder:
+        store = CheckpointStore(Path(folder))
+        with closing(make()) as stopped:
+            stopped.run(steps[0])
+            stopped.save(store)
+            with closing(make()) as resumed:
+                resumed.resume(store)
+                if resumed.pool.inexact:
+                    return (
+                        "The environment does not replay from its seed. Likely cause: it draws"
+                        " from something other than its np_random."
+                    )
+                resumed.run(steps[1])
+                if resumed.result() == unbroken.result():
+                    return None
+            stopped.resume(store)  # the global generators have moved since
+            stopped.run(steps[1])
+            if stopped.result() == unbroken.result():
+                return (
+                    "A resumed run differs from an unbroken one. Likely cause: state that no"
+                    " checkpoint reaches, in a closure, a `transient` attribute, or a plain"
+                    " attribute of a Keras layer. Keep it in an attribute of the agent."
+                )
+    return (
+        "Two runs with one seed differ. Likely cause: an unseeded generator, the clock, or state in"
+        " a global or on the class. Draw from self.rng, and keep state in the agent's attributes."
+    )
