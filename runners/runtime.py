@@ -61,11 +61,12 @@ def start(threads: int, eager: bool = False) -> list[str]:
     import cv2
     import tensorflow as tf
 
-    from agents.ordered_sums import run_ops_side_by_side
+    from agents.ordered_sums import keep_sums_apart
 
     cv2.setNumThreads(0)
     _keep_freed_memory()
     tf.config.run_functions_eagerly(eager)
+    keep_sums_apart()
     with _native_logs():
         gpus = tf.config.list_physical_devices("GPU")
         if gpus:
@@ -75,7 +76,7 @@ def start(threads: int, eager: bool = False) -> list[str]:
                 tf.config.experimental.set_memory_growth(gpu, True)
             tf.config.threading.set_intra_op_parallelism_threads(threads)
             # The target and online networks, and a layer's two gradients, are independent.
-            run_ops_side_by_side(min(threads, 2))
+            tf.config.threading.set_inter_op_parallelism_threads(min(threads, 2))
         except RuntimeError:
             return [
                 "TensorFlow had already started, so Runner.threads has no effect. Create tensors"

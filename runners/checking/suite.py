@@ -11,6 +11,7 @@ from typing import Any
 from agents import DQNAgent, SoftTargetAgent, Task
 from agents.continuous import ContinuousAgent
 from agents.errors import NonFiniteError
+from agents.off_policy import OffPolicyAgent
 from agents.task import Stream
 from runners.checking import learning, rooms
 from runners.checking.hooks import Hooks
@@ -35,6 +36,7 @@ _OTHERS = WEIGHTS, HOOKS, RETRACES, STATE, RESUME = (
 CHECKS = (*learning.CHECKS, *_OTHERS)
 _WHERE = "gimlet check"
 _PERIOD = 4
+_REWARD_NOISE = 0.001
 
 
 def _brief(config: Config) -> tuple[dict[str, Any], tuple[int, int]]:
@@ -94,11 +96,13 @@ class _Suite:
     def _real_network(self) -> Task:
         bindings, steps = _brief(self._config)
         config = self._config.with_bindings(bindings, _WHERE)
+        # Episodes this short may all score the same, and then evolution rightly takes no step.
+        noise = 0.0 if OffPolicyAgent in config.agent_classes() else _REWARD_NOISE
 
         def make(experiment: Experiment | None = None) -> Trial:
             experiment = experiment or Experiment(config)
             agent = experiment.agent
-            return Trial(agent, experiment.make_pool(agent.num_envs, Stream.ENVIRONMENTS))
+            return Trial(agent, experiment.make_pool(agent.num_envs, Stream.ENVIRONMENTS), noise)
 
         experiment = Experiment(config)
         for message in experiment.notes:
@@ -106,7 +110,8 @@ class _Suite:
         for message in (*experiment.warnings, *experiment.agent.notes):
             warn(message)
         _say("Agent", f"{type(experiment.agent).__name__} on {experiment.task.name}")
-        _say("Swapped", f"for a few updates of the real network: {_listed(bindings)}")
+        swapped = _listed(bindings) + f", noise of {noise} on each reward" * bool(noise)
+        _say("Swapped", f"for a few updates of the real network: {swapped}")
         with closing(make(experiment)) as trial:
             weights = Weights(trial.agent)
             trial.run(steps[0])

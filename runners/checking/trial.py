@@ -17,9 +17,13 @@ from runners.storage.state import Tracker
 
 
 class Trial:
-    """An agent and its environments, which save and resume as a run's do."""
+    """An agent and its environments, which save and resume as a run's do.
 
-    def __init__(self, agent: Agent, pool: EnvironmentPool) -> None:
+    `reward_noise` is the deviation of seeded noise on each reward.
+    """
+
+    def __init__(self, agent: Agent, pool: EnvironmentPool, reward_noise: float = 0.0) -> None:
+        self._reward_noise = reward_noise
         self.agent = agent
         self.pool = pool
         self._tracker = Tracker(agent, "agent")
@@ -33,6 +37,10 @@ class Trial:
         while env_ids := agent.active_envs(steps):
             observations = self.pool.observe(env_ids)
             transitions, _ = self.pool.step(observations, agent.act(observations))
+            if self._reward_noise:
+                noise = np.random.default_rng(self._actions).normal(size=len(env_ids))
+                rewards = transitions.rewards + self._reward_noise * noise
+                transitions = transitions._replace(rewards=rewards)
             agent.observe(transitions)
             agent.learn()
             self._actions = zlib.crc32(transitions.actions.tobytes(), self._actions)

@@ -2,6 +2,7 @@
 
 import contextlib
 import inspect
+import itertools
 from collections.abc import Iterator, Sequence
 from types import CodeType
 from typing import Any
@@ -44,12 +45,13 @@ class Audit:
 
     def __init__(self, config: Config, agent_class: type) -> None:
         self._config = config
-        self._classes = agent_class.__mro__
         self._winners = config.winners()
         self._calls = {call: list(given) for call, given in registry.operative().items()}
+        self._used: list[Binding] = []
+        self._idle: list[tuple[Binding, type]] = []
+        self._set_aside_idle(agent_class)
         self._add_later_calls(agent_class)
         self.in_effect: dict[str, Binding] = {}
-        self._used: list[Binding] = []
         for call, parameters in self._calls.items():
             defaults = registry.defaults(registry.get(call[1]))
             for parameter in parameters:
@@ -91,29 +93,40 @@ class Audit:
                 raise binding.error(
                     f"nothing in this run uses {short_key(binding)}. {self._advice(binding)}"
                 )
-            if binding.parameter != "game_name":
+            if binding.parameter != "game_name" and not self._config.shipped_over(
+                override, binding
+            ):
                 cause = f"{short_key(override)} is overridden ({override.where})"
                 dropped.setdefault(cause, []).append(short_key(binding))
         return [f"Dropped {', '.join(keys)}, because {cause}." for cause, keys in dropped.items()]
 
     def refuse_idle(self) -> list[str]:
         """The same, for a setting of the base agent that this agent's own hooks never read."""
-        idle = {name: cls for cls in self._classes for name in vars(cls).get("idle_settings", ())}
         history, notes = self._config.history, []
         chosen = [i for i, b in enumerate(history) if b.name.endswith(".create_agent")]
-        for binding in self._used:
-            owner = registry.get(binding.name)
-            if binding.parameter not in idle or owner.wrapped not in self._classes:
+        for binding, cls in self._idle:
+            if binding.value == registry.defaults(registry.get(binding.name))[binding.parameter]:
                 continue
-            if binding.value == registry.defaults(owner).get(binding.parameter):
-                continue
-            cause = f"{idle[binding.parameter].__name__} has no use for it"
+            cause = f"{cls.__name__} has no use for it"
             if all(b.where != binding.where for b in history[: max(chosen, default=0)]):
                 raise binding.error(
                     f"nothing in this run uses {short_key(binding)}, since {cause}. Remove it."
                 )
             notes.append(f"{short_key(binding)} has no effect, because {cause}.")
         return notes
+
+    def _set_aside_idle(self, agent_class: type) -> None:
+        """Takes the agent's `idle_settings` out of the calls, unless a user's code names them."""
+        wanted = _mentioned_by(agent_class)
+        for cls, call in itertools.product(agent_class.__mro__, self._calls):
+            if registry.get(call[1]).wrapped not in cls.__mro__:
+                continue
+            for parameter in vars(cls).get("idle_settings", ()):
+                if parameter in self._calls[call] and parameter not in wanted:
+                    self._calls[call].remove(parameter)
+                    if supplier := _supplier(self._winners, call, parameter):
+                        self._used.append(supplier)
+                        self._idle.append((supplier, cls))
 
     def _add_later_calls(self, agent_class: type) -> None:
         """Counts as called what a used binding refers to, or a user's code names."""
@@ -160,9 +173,9 @@ class Audit:
         return selectors, scopes
 
     def _orphaning_override(self, index: int) -> Binding | None:
-        """A later binding that took away what the one at `index` was for."""
+        """The later binding that most directly took away what the one at `index` was for."""
         history = self._config.history
-        binding = history[index]
+        binding, suspects = history[index], []
         for position, later in enumerate(history[index + 1 :], index + 1):
             if later.scope and later.key == f"{later.scope}/{binding.key}":
                 return later
@@ -173,8 +186,8 @@ class Audit:
                 selectors, scopes = self._reach(replaced)
                 still_used = (binding.scope, binding.name) in self._calls
                 if binding.name in selectors and binding.scope in scopes and not still_used:
-                    return later
-        return None
+                    suspects.append((len(selectors), position))
+        return history[min(suspects)[1]] if suspects else None
 
     def _advice(self, binding: Binding) -> str:
         configurable = registry.get(binding.name)

@@ -44,6 +44,7 @@ class Config:
     ) -> None:
         source = files.read(gin_files, gin_bindings)
         self.folders = list(module_folders or user_modules.search_folders(source.files))
+        self._shipped_includes = source.shipped_includes
         self.imports = dopamine.needed_imports(source.imports)
         registry.load()
         user_modules.import_all(self.imports, self.folders)
@@ -67,6 +68,11 @@ class Config:
         for key, value in values.items():
             other.bind(key, value, where)
         return other
+
+    def shipped_over(self, later: Binding, earlier: Binding) -> bool:
+        """Whether `later` is in a shipped file that builds on the file of `earlier`."""
+        outer, inner = (binding.where.rpartition(":")[0] for binding in (later, earlier))
+        return (outer, inner) in self._shipped_includes
 
     def binding(self, key: str) -> Binding | None:
         """The last binding of an unscoped parameter, such as 'Runner.seed'."""

@@ -23,6 +23,8 @@ class Source:
     bindings: list[Binding] = field(default_factory=list)
     imports: list[Import] = field(default_factory=list)
     files: list[Path] = field(default_factory=list)
+    shipped_includes: set[tuple[str, str]] = field(default_factory=set)
+    """Each shipped file with each that it includes, at any depth, named as in a `where`."""
 
 
 def shipped_files() -> list[str]:
@@ -70,8 +72,11 @@ def read_statements(path: Path) -> list[Statement]:
         raise ConfigError(f"{path} cannot be read: {error.strerror}.") from None
     if len(data) > MAX_FILE_BYTES:
         raise ConfigError(f"{path} is larger than the limit of 1 MiB. Check that it is a gin file.")
-    shown = path.relative_to(ROOT) if path.is_relative_to(SHIPPED) else path
-    return parse(decode(data), lambda line: f"{shown}:{line}")
+    return parse(decode(data), lambda line: f"{_shown(path)}:{line}")
+
+
+def _shown(path: Path) -> str:
+    return str(path.relative_to(ROOT) if path.is_relative_to(SHIPPED) else path)
 
 
 def _add(source: Source, statements: Sequence[Statement], chain: tuple[Path, ...]) -> None:
@@ -99,6 +104,8 @@ def _include(source: Source, include: Include, chain: tuple[Path, ...]) -> None:
             f"{include.where}: includes nest deeper than the limit of {MAX_INCLUDE_DEPTH}."
             " Include these files side by side."
         )
+    shipped_links = (link for link in chain if link.resolve().is_relative_to(SHIPPED))
+    source.shipped_includes |= {(_shown(link), _shown(path)) for link in shipped_links}
     # A file on the command line is always read, since later wins. An include is read once.
     if not chain or real not in source.files:
         source.files.append(real)

@@ -11,21 +11,17 @@ def compiled(function, *specs, seed=0, **options):
     return Compiled(function, specs, np.random.default_rng(seed), **options)
 
 
-@pytest.mark.parametrize(("ops_at_once", "has_add_n"), [(1, True), (2, False)])
-def test_ops_that_run_side_by_side_sum_gradients_in_a_fixed_order(
-    monkeypatch, ops_at_once, has_add_n
-):
+def test_gradients_are_summed_in_a_fixed_order():
     def slope(x):
         with tf.GradientTape() as tape:
             tape.watch(x)
             y = x * x + 3 * x
         return tape.gradient(y, x)
 
-    threading = tf.config.threading
-    monkeypatch.setattr(threading, "get_inter_op_parallelism_threads", lambda: ops_at_once)
     function = compiled(slope, tf.TensorSpec([]))
     assert function(2.0) == [7]
-    assert any(op.type == "AddN" for op in function.concrete.graph.get_operations()) == has_add_n
+    assert "AddN" not in {op.type for op in function.concrete.graph.get_operations()}
+    assert tf.config.optimizer.get_experimental_options()["arithmetic_optimization"] is False
 
 
 def draws():

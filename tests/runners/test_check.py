@@ -24,7 +24,7 @@ def test_the_tutorials_variant_passes_and_nothing_is_written(tmp_path):
 
 
 def test_another_family_gets_the_checks_that_apply():
-    result = check("pendulum.gin")
+    result = check("es.gin")
     assert result.status == 0, result.stdout + result.stderr
     assert "5 passed, 0 failed, 5 skipped." in result.stdout
 

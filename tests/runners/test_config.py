@@ -178,6 +178,12 @@ def test_a_binding_that_an_override_orphaned_is_dropped_with_a_note(override, dr
         build("d3qn.gin", override, f"{dropped} = 1")
 
 
+def test_the_note_names_the_override_that_orphaned_the_binding():
+    overrides = ("create_agent.agent = @FBAgent", "DQNAgent.optimizer = @FusedRMSProp()")
+    (note,) = build("cartpole.gin", *overrides).notes
+    assert note.startswith("Dropped FusedAdam.learning_rate, because DQNAgent.optimizer is")
+
+
 def test_evolution_refuses_runner_settings_that_it_would_ignore():
     with pytest.raises(ConfigError, match="nothing in this run uses Runner.num_envs"):
         build("es.gin", "Runner.num_envs = 4")
