@@ -10,6 +10,7 @@ from agents.settings import Count, NonNegative
 from replay import Batch
 
 
+@tf.function(jit_compile=True, autograph=False)  # TensorFlow's own gather is five times slower
 def shift(images: tf.Tensor, offsets: tf.Tensor) -> tf.Tensor:
     """Moves each image's window by (rows, columns), repeating its edge. [B, H, W, ...], [B, 2]."""
     for axis in (1, 2):
