@@ -13,7 +13,7 @@ import gin
 from agents.errors import ConfigError
 from runners.config import dopamine, files, registry, user_modules
 from runners.config.resolve import resolve, resolve_one, short_key, shorten
-from runners.config.syntax import Binding, Import, Reference, references, render
+from runners.config.syntax import Binding, Import, Reference, file_of, references, render
 from runners.environments import games
 
 _ATARI = "runners.environments.atari.create_atari_environment"
@@ -71,8 +71,7 @@ class Config:
 
     def shipped_over(self, later: Binding, earlier: Binding) -> bool:
         """Whether `later` is in a shipped file that builds on the file of `earlier`."""
-        outer, inner = (binding.where.rpartition(":")[0] for binding in (later, earlier))
-        return (outer, inner) in self._shipped_includes
+        return (file_of(later.where), file_of(earlier.where)) in self._shipped_includes
 
     def binding(self, key: str) -> Binding | None:
         """The last binding of an unscoped parameter, such as 'Runner.seed'."""

@@ -14,7 +14,16 @@ import gymnasium
 from runners.command import nearest, suggest
 from runners.config import registry
 from runners.config.files import Source
-from runners.config.syntax import Binding, Import, Macro, Reference, leaves, map_leaves, render
+from runners.config.syntax import (
+    Binding,
+    Import,
+    Macro,
+    Reference,
+    file_of,
+    leaves,
+    map_leaves,
+    render,
+)
 
 _AGENTS = {"dqn": "DQNAgent", "rainbow": "C51Agent", "implicit_quantile": "IQNAgent"}
 _READS = {
@@ -124,10 +133,6 @@ def _short(name: str) -> str:
     return match[1] if match and not registry.is_users_name(name) else ""
 
 
-def _file(where: str) -> str:
-    return "" if where.startswith("--") else where.rpartition(":")[0]
-
-
 def needed_imports(imports: Sequence[Import]) -> list[Import]:
     """The imports that are not Dopamine's own, nor the `gin.tf` that goes with them."""
     return [i for i in imports if not _is_theirs(i) and not f"{i.module}.".startswith("gin.tf.")]
@@ -189,7 +194,7 @@ class _Translation:
         self.notes: list[str] = []
         self._written = written
         self._macros = {b.key: b.value for b in written if not b.parameter}
-        self._their_files = {"", *map(_file, places)}
+        self._their_files = {"", *map(file_of, places)}
         self._marker = Binding("", "", None, places[0])
         self._agent = self._choice("create_agent.agent_name", tuple(_AGENTS))
         schedules = ("continuous_train_and_eval", "continuous_train")
@@ -240,7 +245,7 @@ class _Translation:
         reads = _READS[self._agent]
         if name == "DQNAgent":  # the name is ours too, and then it reaches every agent
             theirs = parameter in (*_SCHEDULE, *_ABOUT_OBSERVATIONS, "tf_device")
-            if not theirs or _file(binding.where) not in self._their_files:
+            if not theirs or file_of(binding.where) not in self._their_files:
                 return None
         if name not in reads and any(name in names for names in _READS.values()):
             instead = reads[-1] if "Buffer" in name else reads[-2]

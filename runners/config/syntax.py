@@ -51,6 +51,11 @@ class Binding:
         return ConfigError(f"{self.where}: {problem}")
 
 
+def file_of(where: str) -> str:
+    """The file in a statement's `where`, or '' for a flag."""
+    return "" if where.startswith("--") else where.rpartition(":")[0]
+
+
 @dataclass(frozen=True)
 class Import:
     module: str
