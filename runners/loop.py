@@ -18,6 +18,7 @@ from runners.environments.player import Episode, NonFiniteValue
 from runners.environments.pool import EnvironmentPool
 from runners.evaluation import Evaluation
 from runners.experiment import Experiment
+from runners.stepping import play
 from runners.storage.folder import RunFolder
 from runners.storage.logs import Logs
 
@@ -143,10 +144,7 @@ class TrainingLoop:
         budget = runner.iteration_steps
         while budget and (env_ids := agent.active_envs(budget - progress.iteration_steps)):
             self._between_steps()
-            observations = pool.observe(env_ids)
-            transitions, ended = pool.step(observations, agent.act(observations))
-            if runner.clip_rewards:
-                np.clip(transitions.rewards, -1.0, 1.0, out=transitions.rewards)
+            transitions, ended = play(agent, pool, env_ids, runner.clip_rewards)
             agent.observe(transitions)
             agent.learn()
             for episode in ended:

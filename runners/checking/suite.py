@@ -102,7 +102,8 @@ class _Suite:
         def make(experiment: Experiment | None = None) -> Trial:
             experiment = experiment or Experiment(config)
             agent = experiment.agent
-            return Trial(agent, experiment.make_pool(agent.num_envs, Stream.ENVIRONMENTS), noise)
+            pool = experiment.make_pool(agent.num_envs, Stream.ENVIRONMENTS)
+            return Trial(agent, pool, noise, experiment.runner.clip_rewards)
 
         experiment = Experiment(config)
         for message in experiment.notes:

@@ -12,6 +12,7 @@ from agents.protocol import Agent
 from runners import global_generators
 from runners.command import warn
 from runners.environments.pool import EnvironmentPool
+from runners.stepping import play
 from runners.storage.checkpoints import CheckpointStore
 from runners.storage.state import Tracker
 
@@ -19,10 +20,17 @@ from runners.storage.state import Tracker
 class Trial:
     """An agent and its environments, which save and resume as a run's do.
 
-    `reward_noise` is the deviation of seeded noise on each reward.
+    `reward_noise` is the deviation of seeded noise on each reward, added after any clipping.
     """
 
-    def __init__(self, agent: Agent, pool: EnvironmentPool, reward_noise: float = 0.0) -> None:
+    def __init__(
+        self,
+        agent: Agent,
+        pool: EnvironmentPool,
+        reward_noise: float = 0.0,
+        clip_rewards: bool = False,
+    ) -> None:
+        self._clip_rewards = clip_rewards
         self._reward_noise = reward_noise
         self.agent = agent
         self.pool = pool
@@ -35,8 +43,7 @@ class Trial:
         """One iteration."""
         agent = self.agent
         while env_ids := agent.active_envs(steps):
-            observations = self.pool.observe(env_ids)
-            transitions, _ = self.pool.step(observations, agent.act(observations))
+            transitions, _ = play(agent, self.pool, env_ids, self._clip_rewards)
             if self._reward_noise:
                 noise = np.random.default_rng(self._actions).normal(size=len(env_ids))
                 rewards = transitions.rewards + self._reward_noise * noise

@@ -3,6 +3,9 @@
 import pytest
 from processes import ROOT, Command
 
+from agents import EvolutionAgent
+from runners.checking import suite
+from runners.config.bindings import Config
 from tests.support import USER, assert_refused, snapshot
 
 
@@ -27,6 +30,19 @@ def test_another_family_gets_the_checks_that_apply():
     result = check("es.gin")
     assert result.status == 0, result.stdout + result.stderr
     assert "5 passed, 0 failed, 5 skipped." in result.stdout
+
+
+def test_the_agent_sees_rewards_clipped_as_in_a_run(monkeypatch):
+    rewards, observe = [], EvolutionAgent.observe
+
+    def noting(self, transitions):
+        rewards.extend(transitions.rewards)
+        observe(self, transitions)
+
+    monkeypatch.setattr(EvolutionAgent, "observe", noting)
+    bindings = ["Runner.threads=1", "Runner.clip_rewards=True", "EvolutionAgent.population_size=4"]
+    assert suite.check(Config(["es.gin"], bindings, "Pendulum-v1")) == 0
+    assert min(rewards) == pytest.approx(-1, abs=0.01)  # Pendulum's own go down to -16
 
 
 BROKEN = {  # in the order of the checks: the one that must fail, and the cause that it must give
