@@ -50,6 +50,8 @@ def test_dc_on_pong_in_a_terminal_from_an_unrelated_folder(tmp_path):
 
 def test_help_and_reading_a_run_need_no_tensorflow():
     script = "import sys, runners.train, runners.evaluate, runners.loading\n"
+    # These must leave the import to `runtime`, which first silences TensorFlow's native logs.
+    script += "import runners.training, runners.check, runners.sweep, runners.config.bindings\n"
     script += "print('tensorflow' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", script], cwd=ROOT) == b"False\n"
     usage = subprocess.check_output([sys.executable, "-m", "runners.train", "--help"], cwd=ROOT)
