@@ -9,12 +9,14 @@ HERE = Path(__file__).parent
 VERSION = re.findall(r'__version__ = "(.+)"', (HERE / "runners/__init__.py").read_text())[0]
 PACKAGES = ("agents", "networks", "replay", "runners", "gin_configs")
 
+# Each lower bound is a version that `make test-versions` runs. An upper bound is on a library whose
+# private parts Gimlet cannot do without.
 EXTRAS = {
-    "video": ["imageio>=2.39,<3", "imageio-ffmpeg>=0.8,<1", "pygame-ce>=2.5,<3"],
-    "ray": ["ray>=2.61,<2.62", "rich>=15,<16"],
-    "test": ["pytest>=9,<10", "pytest-xdist>=3.9,<4"],
-    "lint": ["mypy>=2.5,<3", "ruff>=0.17,<0.18", "types-psutil", "types-tqdm"],
+    "video": ["imageio>=2.34", "imageio-ffmpeg>=0.5", "pygame-ce>=2.5"],
+    "ray": ["ray>=2.52,<2.62", "rich>=13.7"],
+    "test": ["hypothesis>=6.100", "pytest>=8.2", "pytest-xdist>=3.6"],
 }
+LINT = ["import-linter>=2.18", "mypy>=2.5", "ruff>=0.17", "types-psutil", "types-tqdm", "uv>=0.8"]
 
 setup(
     name="gimlet-rl",
@@ -24,28 +26,34 @@ setup(
     long_description_content_type="text/markdown",
     license="Apache-2.0",
     python_requires=">=3.11",
+    classifiers=[f"Programming Language :: Python :: 3.{minor}" for minor in (11, 12, 13)],
     packages=find_packages(include=[*PACKAGES, *(f"{name}.*" for name in PACKAGES)]),
-    package_data={"gin_configs": ["*.gin", "*/*.gin"], "runners.reporting": ["*.html"]},
+    package_data={"": ["*.gin", "*/*.gin", "*.html", "*.pyi"]},
     install_requires=[
-        "absl-py>=2.5,<3",
-        "ale-py>=0.12,<0.13",
-        "annotated-types>=0.7,<1",
-        # The config loader reads gin's registry, and the fast call path TensorFlow's eager
-        # runtime. Neither is public, so these two ranges widen only after a test.
+        "absl-py>=1.4",
+        "ale-py>=0.11",
+        "annotated-types>=0.6",
+        "charset-normalizer>=3.3",
         "gin-config>=0.5,<0.6",
-        "tensorflow>=2.22,<2.23",
-        "gymnasium>=1.4,<1.5",
-        "jinja2>=3.1,<4",
-        "keras>=3.16,<3.17",
-        "matplotlib>=3.11,<4",
-        "numpy>=2.4,<3",
-        "opencv-python-headless>=5.1,<6",
-        "psutil>=7.2,<8",
-        "scipy>=1.17,<2",
-        "tensorboard>=2.22,<2.23",
-        "tqdm>=4.70,<5",
-        "zstandard>=0.26,<1",
+        "gymnasium>=1.1",
+        "jinja2>=3.1",
+        "keras>=3.10",
+        "lazy-loader>=0.4",
+        "matplotlib>=3.9",
+        "numpy>=2.0",
+        "opencv-python-headless>=4.10.0.84",
+        "psutil>=5.9.5",
+        "scipy>=1.13",
+        "tensorboard>=2.20",
+        "tensorflow>=2.20",
+        "tqdm>=4.66",
+        "zstandard>=0.22",
     ],
-    extras_require={**EXTRAS, "all": [name for names in EXTRAS.values() for name in names]},
+    extras_require={
+        **EXTRAS,
+        "lint": LINT,
+        "gpu": ["tensorflow[and-cuda]>=2.20; sys_platform == 'linux'"],
+        "all": sum(EXTRAS.values(), LINT),
+    },
     entry_points={"console_scripts": ["gimlet = runners.cli:main"]},
 )

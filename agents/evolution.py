@@ -11,8 +11,9 @@ from annotated_types import Ge
 from gymnasium import spaces
 
 from agents.errors import ConfigError
+from agents.graph.acting import pad_batch
 from agents.optimizers import FusedAdam, OptimizerSetting, create_optimizer
-from agents.protocol import Agent, pad_batch
+from agents.protocol import Agent
 from agents.settings import Positive
 from agents.task import Observations, Policy, Task, Transitions
 from networks import evolution_policy

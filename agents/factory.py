@@ -1,13 +1,14 @@
 """Builds the agent that a config names, with its variants stacked on it."""
 
-import dis
+import ast
+import contextlib
 import inspect
 import itertools
 from collections.abc import Iterable, Sequence
 
 import gin
 
-from agents.dqn import DQNAgent
+from agents.dqn.base import DQNAgent
 from agents.errors import ConfigError
 from agents.protocol import Agent
 from agents.task import Task
@@ -25,14 +26,13 @@ def _owner(cls: type, hook: str) -> type:
 
 
 def _attributes_set_by(classes: Iterable[type]) -> set[str]:
-    """The names in each `self.name = ...` of the classes' own constructors."""
-    constructors = (inspect.unwrap(vars(cls)["__init__"]) for cls in classes)
-    return {
-        store.argval
-        for constructor in filter(inspect.isfunction, constructors)
-        for load, store in itertools.pairwise(dis.get_instructions(constructor))
-        if store.opname == "STORE_ATTR" and load.argval == "self"
-    }
+    """The names in each `self.name = ...` in the source of the classes' own constructors."""
+    nodes: list[ast.AST] = []
+    for cls in classes:
+        with contextlib.suppress(OSError, TypeError, SyntaxError):  # it has no source
+            nodes += ast.walk(ast.parse("if True:\n" + inspect.getsource(vars(cls)["__init__"])))
+    stores = [n for n in nodes if isinstance(n, ast.Attribute) and isinstance(n.ctx, ast.Store)]
+    return {store.attr for store in stores if ast.unparse(store.value) == "self"}
 
 
 def _refuse_clash(a: type[Agent], b: type[Agent]) -> None:

@@ -8,16 +8,12 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from agents.compiled import Compiled
-from agents.metrics import Metrics
+from agents.graph import internals
+from agents.graph.acting import pad_batch as pad_batch
+from agents.graph.compiled import Compiled
+from agents.graph.metrics import Metrics
 from agents.task import Observations, Policy, Stream, Task, Transitions
 from replay import ReplayBuffer
-
-
-def pad_batch(values: np.ndarray) -> np.ndarray:
-    """Pads a batch to a power of two, since XLA compiles anew for each size that it meets."""
-    size = 1 << (len(values) - 1).bit_length()
-    return values if size == len(values) else np.resize(values, (size, *values.shape[1:]))
 
 
 class Agent(abc.ABC):
@@ -63,6 +59,11 @@ class Agent(abc.ABC):
         self._built = False
         keras.utils.set_random_seed(int(task.rng(Stream.WEIGHTS).integers(2**31)))
         self._metrics = Metrics()
+        if internals.MISSING:
+            self.warn(
+                f"This TensorFlow lacks {internals.MISSING[0]}, so the run may be slower, and may"
+                " not repeat or resume exactly. Install the version in Gimlet's constraints.txt."
+            )
 
     @abc.abstractmethod
     def act(self, observations: Observations) -> np.ndarray:
@@ -116,8 +117,7 @@ class Agent(abc.ABC):
         self, function: Callable[..., Any], *specs: tf.TensorSpec, xla: bool = False
     ) -> Compiled:
         """Wraps `function` to run as a graph, which is traced once, after all constructors."""
-        autograph = self._user_overrides("__init__")  # it slows start-up, and only users need it
-        self._compiled.append(Compiled(function, specs, self._update_rng, xla, autograph))
+        self._compiled.append(Compiled(function, specs, self._update_rng, xla))
         return self._compiled[-1]
 
     def build(self) -> None:
@@ -130,12 +130,6 @@ class Agent(abc.ABC):
 
     def _build(self) -> None:  # noqa: B027
         """Set-up that must wait for the constructors of subclasses."""
-
-    def _user_overrides(self, *names: str) -> bool:
-        """Whether a class from outside this package defines any of the named methods."""
-        classes = (cls for cls in type(self).__mro__[:-1] if cls is not abc.ABC)
-        users = [cls for cls in classes if not cls.__module__.startswith("agents.")]
-        return any(name in vars(cls) for cls in users for name in names)
 
     def _observation_spec(self, batch_size: int | None = None) -> tf.TensorSpec:
         space = self.task.observation_space

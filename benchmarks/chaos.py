@@ -13,8 +13,7 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from processes import Command, train_flags
-from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from processes import Command, outcome, train_flags
 
 from runners.storage.checkpoints import CheckpointStore
 
@@ -34,15 +33,6 @@ RUNS = {
         "EvolutionAgent.population_size = 20", "Runner.workers = 2", "mlp_torso.hidden = [32]",
     ),
 }  # fmt: skip
-
-
-def outcome(folder: Path) -> tuple[object, ...]:
-    """All that must be equal: the episodes, the final weights and TensorBoard's points."""
-    weights = CheckpointStore(folder / "checkpoints").read(["policy"], print)["policy"]
-    events = EventAccumulator(str(folder), {"scalars": 0}, purge_orphaned_data=False).Reload()
-    tags = sorted(set(events.Tags()["scalars"]) - {"Train/AverageStepsPerSecond"})
-    points = {tag: [(e.step, e.value) for e in events.Scalars(tag)] for tag in tags}
-    return (folder / "episodes.csv").read_bytes(), [w.tobytes() for w in weights], points
 
 
 def _writing(folder: Path) -> set[Path]:

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.report_synthetic import write_run
 from runners.reporting.atari import RANDOM_AND_HUMAN
+from tests.synthetic_runs import write_run
 
 
 def main() -> None:

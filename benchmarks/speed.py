@@ -48,7 +48,7 @@ def time_peer(python: Path, peer: str, workload: str) -> float:
 
 def matmul_gflops() -> float:
     """The best float32 matrix-multiply rate that TensorFlow reaches on all cores."""
-    from runners import machine, runtime
+    from runners.system import machine, runtime
 
     runtime.start(machine.cores())
     import tensorflow as tf
@@ -83,7 +83,7 @@ def main() -> None:
         parser.error(f"{missing[0]} is missing. Install the peers as docs/performance.md says")
     limit = matmul_gflops() / UPDATE_GFLOP
     print(f"float32 limit: {limit * UPDATE_GFLOP:.0f} GFLOP/s, or {limit:.1f} updates a second\n")
-    from agents.precision import bfloat16_is_native
+    from agents.graph.precision import bfloat16_is_native
 
     if "pong_bfloat16" in workloads and not bfloat16_is_native():
         print("pong_bfloat16 is skipped: this processor would emulate it.\n")

@@ -1,10 +1,5 @@
 """Observation in, numbers out: torsos, heads, and the networks made of them. Keras only."""
 
-import os
-
-# TensorFlow reads this on import, and leaves oneDNN off on some processors where it is faster.
-os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
-
 from networks.control import (
     action_value_network,
     deterministic_actor,

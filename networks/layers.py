@@ -1,5 +1,6 @@
 """Layers that Keras lacks."""
 
+import weakref
 from typing import Annotated, Any
 
 import gin
@@ -28,8 +29,11 @@ class Standardize(keras.layers.Layer):
     and only the mean is fitted.
     """
 
+    instances: weakref.WeakSet["Standardize"] = weakref.WeakSet()
+
     def __init__(self, deviation: float | None = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
+        Standardize.instances.add(self)
         self.fixed_deviation = deviation
 
     def build(self, input_shape: tuple[int | None, ...]) -> None:
@@ -58,7 +62,8 @@ class Standardize(keras.layers.Layer):
 
 def standardizers(network: keras.Layer) -> list[Standardize]:
     """Every `Standardize` layer inside a network."""
-    return [layer for layer in network._flatten_layers() if isinstance(layer, Standardize)]
+    weights = set(map(id, network.weights))
+    return [layer for layer in Standardize.instances if layer.built and id(layer.mean) in weights]
 
 
 class NoisyDense(keras.layers.Layer):

@@ -3,8 +3,13 @@
 import os
 from typing import TYPE_CHECKING
 
+from runners.system.paths import hidden_package
+
+if not hidden_package():  # each command reports that
+    import agents.aliases  # noqa: F401
+
 if TYPE_CHECKING:
-    from runners.loading import Run
+    from runners.run.loading import Run
 
 __version__ = "0.1.0"
 
@@ -14,6 +19,6 @@ def load(base_dir: str | os.PathLike[str], best: bool = False) -> "Run":
 
     The policy is the latest one or, with `best`, the one that scored best in the run.
     """
-    from runners.loading import Run
+    from runners.run.loading import Run
 
     return Run(base_dir, best)

@@ -3,28 +3,25 @@
 import sys
 from collections.abc import Sequence
 
-from runners import command, signals
-
-
-def _parser() -> command.Parser:
-    parser = command.Parser("check", __doc__)
-    parser.add_config_flags()
-    return parser
+from runners.cli.flags import Parser, run
+from runners.system import signals
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    flags = _parser().parse(argv)
+    parser = Parser("check", __doc__)
+    parser.add_config_flags()
+    flags = parser.parse(argv)
 
     def body() -> int:
         from runners.config.bindings import Config
 
-        config = Config(flags.gin_files, flags.gin_bindings, flags.game, flags.seed)
+        config = Config(**vars(flags))  # imports TensorFlow quietly
         from runners.checking.suite import check
 
         return check(config)
 
     with signals.exiting_at_once():
-        return command.run(body)
+        return run(body)
 
 
 if __name__ == "__main__":

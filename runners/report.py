@@ -1,60 +1,34 @@
 """Compares the runs under some folders, and writes a page, figures and tables."""
 
-import argparse
 import sys
 from collections.abc import Sequence
 
-from runners import command
-
-
-def _parser() -> command.Parser:
-    parser = command.Parser("report", __doc__)
-    add = parser.add_argument
-    add("folders", type=command.path_flag, nargs="+", metavar="DIR", help="where to look for runs")
-    add("--out", type=command.path_flag, required=True, metavar="DIR", help="where to write")
-    add(
-        "--baselines",
-        type=command.path_flag,
-        metavar="DIR",
-        help="overlay Dopamine's curves, from a folder of its JSON files",
-    )
-    add(
-        "--reference",
-        metavar="ARM",
-        help="compare each arm with this one only (default: every pair of arms)",
-    )
-    add(
-        "--step",
-        type=command.at_least(1),
-        metavar="N",
-        help="compare at this step, without the runs that end before it (default: for each task,"
-        " the last step that all its runs have reached)",
-    )
-    add(
-        "--figures",
-        choices=("svg", "png", "pdf"),
-        default="svg",
-        help="the format of the figure files (default: svg)",
-    )
-    return parser
-
-
-def _report(flags: argparse.Namespace) -> None:
-    from runners.display import say
-    from runners.reporting import analysis, output
-
-    output.check_folder(flags.out)
-    report = analysis.analyse(flags.folders, flags.baselines, flags.reference, flags.step)
-    for caution in report.cautions:
-        command.warn(caution)
-    page = output.write(report, flags.out, flags.figures)
-    for line in (report.extent, *report.verdict, f"The report is {page}"):
-        say(line)
+from runners.cli.flags import Parser, at_least, path_flag, run
+from runners.system.messages import say, warn
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    flags = _parser().parse(argv)
-    return command.run(lambda: _report(flags))
+    parser = Parser("report", __doc__)
+    add = parser.flag
+    add("folders=DIR", "where to look for runs", path_flag, nargs="+")
+    add("--out=DIR", "where to write", path_flag, required=True)
+    add("--baselines=DIR", "overlay Dopamine's curves, from a folder of its JSON files", path_flag)
+    add("--reference=ARM", "compare each arm with this one only (default: every pair of arms)")
+    add("--step=N", "compare here (default: the last step that all of a task reach)", at_least(1))
+    add("--figures=FORMAT", "svg (the default), png or pdf", choices=("svg", "png", "pdf"))
+    flags = parser.parse(argv)
+
+    def body() -> None:
+        from runners.reporting import analysis, output
+
+        output.check_folder(flags.out)
+        report = analysis.analyse(flags.folders, flags.baselines, flags.reference, flags.step)
+        for caution in report.cautions:
+            warn(caution)
+        page = output.write(report, flags.out, flags.figures or "svg")
+        say("\n".join((report.extent, *report.verdict, f"The report is {page}")))
+
+    return run(body)
 
 
 if __name__ == "__main__":

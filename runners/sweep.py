@@ -4,8 +4,9 @@ import argparse
 import math
 import sys
 from collections.abc import Sequence
+from functools import partial
 
-from runners import command
+from runners.cli.flags import Parser, at_least, path_flag, run
 
 MAX_SEEDS = 10_000
 
@@ -48,89 +49,22 @@ def _gigabytes(text: str) -> float:
     return float(text)
 
 
-def parser() -> command.Parser:
-    parser = command.Parser("sweep", __doc__)
-    add = parser.add_argument
-    add(
-        "--configs",
-        type=_names,
-        action="extend",
-        required=True,
-        metavar="a.gin,b.gin",
-        help="the arms; a.gin+b.gin is one arm, made of two files",
-    )
-    add(
-        "--games",
-        type=_names,
-        action="extend",
-        default=[],
-        metavar="Pong,Boxing",
-        help="Atari games or Gymnasium ids (default: each config's own)",
-    )
-    add(
-        "--seeds",
-        type=_seeds,
-        action="extend",
-        default=[],
-        metavar="0,1,5-9",
-        help="seeds and ranges of seeds (default: each config's own)",
-    )
-    add(
-        "--vary",
-        action="append",
-        default=[],
-        metavar="'A.b=[1,2]'",
-        help="values to try, in the configs that use this parameter; repeats",
-    )
-    add(
-        "--gin_bindings",
-        action="append",
-        default=[],
-        metavar="'A.b=1'",
-        help="a binding for every cell; repeats",
-    )
-    add(
-        "--base_dir",
-        type=command.path_flag,
-        required=True,
-        metavar="DIR",
-        help="each cell runs in DIR/<arm>/<game>/seed<N>",
-    )
-    add(
-        "--workers",
-        type=command.at_least(1),
-        metavar="N",
-        help="the most cells at a time (default: as many as fit)",
-    )
-    add(
-        "--ray_address",
-        metavar="HOST:PORT",
-        help="a Ray cluster whose nodes all see DIR, or auto (default: a private local Ray)",
-    )
-    add(
-        "--gpus_per_cell",
-        type=_share,
-        metavar="SHARE",
-        help="a cell's share of a GPU; 0 trains on CPUs (default: up to four cells to a GPU)",
-    )
-    add(
-        "--gb_per_cell",
-        type=_gigabytes,
-        metavar="GB",
-        help="the memory that a cell reserves (default: an estimate from its replay)",
-    )
-    add(
-        "--retries",
-        type=command.at_least(0),
-        default=2,
-        metavar="N",
-        help="how often a cell that fails without getting further starts again (default: 2)",
-    )
-    add(
-        "--dry_run",
-        action="store_true",
-        help="check and list the cells and their memory, and write nothing",
-    )
+def parser() -> Parser:
+    parser = Parser("sweep", __doc__)
+    add, many = parser.flag, partial(parser.flag, action="extend", default=[])
+    repeated = partial(many, action="append")
+    many("--configs=a.gin,b.gin", "the arms; a.gin+b.gin is one arm", _names, required=True)
+    many("--games=Pong,Boxing", "Atari games or Gymnasium ids (default: each config's)", _names)
+    many("--seeds=0,1,5-9", "seeds and ranges of seeds (default: each config's own)", _seeds)
+    repeated("--vary='A.b=[1,2]'", "values to try, in the configs that use this parameter; repeats")
+    repeated("--gin_bindings='A.b=1'", "a binding for every cell; repeats")
+    add("--base_dir=DIR", "each cell runs in DIR/<arm>/<game>/seed<N>", path_flag, required=True)
+    add("--workers=N", "the most cells at a time (default: as many as fit)", at_least(1))
+    add("--ray_address=HOST:PORT", "a cluster whose nodes see DIR, or auto (default: a local Ray)")
+    add("--gpus_per_cell=SHARE", "0 trains on CPUs (default: up to four cells to a GPU)", _share)
+    add("--gb_per_cell=GB", "the memory that a cell reserves (default: an estimate)", _gigabytes)
+    add("--retries=N", "new starts for a cell that is stuck (default: 2)", at_least(0), default=2)
+    add("--dry_run", "check and list the cells and their memory, and write nothing")
     return parser
 
 
@@ -143,7 +77,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
         return sweep(Request(**vars(flags)))
 
-    return command.run(body)
+    return run(body)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 import gin
 import pytest
 
-from runners import runtime
+from runners.system import runtime
 
 runtime.start(threads=1)
 

@@ -9,13 +9,13 @@ import keras
 import numpy as np
 import tensorflow as tf
 from gymnasium import spaces
-from processes import Command, train_flags
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from agents import Task, Transitions
 from replay import Batch
 from runners.config.bindings import Config
-from runners.experiment import Experiment
+from runners.run.experiment import Experiment
+from tests.processes import Command, train_flags
 
 DATA = Path(__file__).parent / "data"
 USER = DATA / "user"

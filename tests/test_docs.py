@@ -1,8 +1,7 @@
 import re
 
-from processes import ROOT
-
 from runners.config import registry
+from tests.processes import ROOT
 
 
 def test_every_gin_name_is_in_the_docs():

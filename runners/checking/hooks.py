@@ -8,9 +8,9 @@ from typing import Any
 from unittest import mock
 
 from agents import Agent
-from runners.command import nearest
 from runners.config import registry
-from runners.config.audit import names_in
+from runners.config.audit import mentions
+from runners.system.messages import nearest
 
 _NEVER_IN_A_TRIAL = ("policy", "load_policy", "abandon_episode", "metrics", "log", "warn")
 
@@ -41,14 +41,9 @@ class Hooks:
             for name, member in vars(cls).items()
             if cls not in ours and inspect.isfunction(member) and not name.startswith("__")
         }
-        members = (m for cls in agents if cls not in ours for m in vars(cls).values())
-        functions = (inspect.unwrap(getattr(m, "fget", m)) for m in members if m is not None)
-        self._mentioned = {
-            name
-            for function in filter(inspect.isfunction, functions)
-            for name in names_in(function.__code__)
-            if name != function.__name__  # a misspelt hook often calls super() with its own name
-        }
+        # A misspelt hook often calls super() with its own name.
+        named = mentions(*(cls for cls in agents if cls not in ours)).items()
+        self._mentioned = set().union(*(names - {function.__name__} for function, names in named))
 
     @contextlib.contextmanager
     def watching(self) -> Iterator[None]:

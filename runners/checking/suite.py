@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from agents import DQNAgent, SoftTargetAgent, Task
-from agents.continuous import ContinuousAgent
+from agents.control.base import ContinuousAgent
 from agents.errors import NonFiniteError
 from agents.off_policy import OffPolicyAgent
 from agents.task import Stream
@@ -19,12 +19,11 @@ from runners.checking.outcome import Outcome, failed_if, skipped
 from runners.checking.tracing import PythonState, Retraces
 from runners.checking.trial import Trial, inexact_resume
 from runners.checking.weights import Weights
-from runners.command import note, warn
 from runners.config.bindings import Config
 from runners.config.syntax import render
-from runners.display import say
 from runners.environments.player import NonFiniteValue
-from runners.experiment import Experiment
+from runners.run.experiment import Experiment
+from runners.system.messages import note, say, warn
 
 _OTHERS = WEIGHTS, HOOKS, RETRACES, STATE, RESUME = (
     "every trainable weight moves",

@@ -8,13 +8,13 @@ from typing import Any
 from unittest import mock
 
 import numpy as np
-import tensorflow as tf
 
 from agents import Agent
-from agents.compiled import Compiled
+from agents.graph import internals
+from agents.graph.compiled import Compiled
 from replay import Segment
-from runners import global_generators
 from runners.storage import state
+from runners.system import global_generators
 
 _PLAIN = (bool, int, float, np.number, np.ndarray)
 
@@ -111,14 +111,8 @@ class Retraces:
 
     @contextlib.contextmanager
     def watching(self) -> Iterator[None]:
-        graph, counts = tf.__internal__.FuncGraph, collections.Counter[str]()
-        construct = graph.__init__
-
-        def counted(instance: Any, name: str, *args: Any, **kwargs: Any) -> None:
-            counts[name] += 1
-            construct(instance, name, *args, **kwargs)
-
-        with mock.patch.object(graph, "__init__", counted):
+        counts = collections.Counter[str]()
+        with internals.noting_graphs(lambda name: counts.update([name])):
             yield
         self._worst = max([self._worst, *counts.items()], key=lambda item: item[1])
 

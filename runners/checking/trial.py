@@ -9,12 +9,12 @@ from pathlib import Path
 import numpy as np
 
 from agents.protocol import Agent
-from runners import global_generators
-from runners.command import warn
 from runners.environments.pool import EnvironmentPool
-from runners.stepping import play
+from runners.run.stepping import play
 from runners.storage.checkpoints import CheckpointStore
 from runners.storage.state import Tracker
+from runners.system import global_generators
+from runners.system.messages import warn
 
 
 class Trial:

@@ -3,15 +3,15 @@
 import contextlib
 import inspect
 import itertools
-from collections.abc import Iterator, Sequence
-from types import CodeType
+from collections.abc import Sequence
+from types import CodeType, FunctionType
 from typing import Any
 
-from runners.command import nearest
 from runners.config import registry, values
 from runners.config.bindings import Config
 from runners.config.resolve import short_key, shorten
 from runners.config.syntax import Binding, Reference, references, render, scoped
+from runners.system.messages import nearest
 
 _Call = tuple[str, str]
 """A scope and a selector."""
@@ -25,19 +25,30 @@ def _supplier(winners: dict[str, Binding], call: _Call, parameter: str) -> Bindi
     return next((winners[key] for key in keys if key in winners), None)
 
 
-def names_in(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from names_in(constant)
+def names_in(code: CodeType) -> set[str]:
+    inner = (constant for constant in code.co_consts if isinstance(constant, CodeType))
+    return set(code.co_names).union(*map(names_in, inner))
+
+
+def mentions(*targets: Any) -> dict[FunctionType, set[str]]:
+    """The globals and attributes named by each of these functions, or by these classes' methods.
+
+    Nothing else can tell, before training, that a hook will use a binding later on.
+    """
+    members = (m for t in targets for m in (vars(t).values() if inspect.isclass(t) else [t]))
+    plain = (member.fget if isinstance(member, property) else member for member in members)
+    functions = (inspect.unwrap(each) for each in plain if inspect.isfunction(each))
+    return {f: names_in(f.__code__) for f in functions if inspect.isfunction(f)}
 
 
 def _mentioned_by(target: Any) -> set[str]:
-    """The global names and attributes in the code of a user's function or class."""
-    classes = [c for c in getattr(target, "__mro__", ()) if not registry.is_gimlet_class(c)]
-    members = [member for cls in classes for member in vars(cls).values()] or [target]
-    functions = [inspect.unwrap(member) for member in members if inspect.isfunction(member)]
-    return {name for f in functions if inspect.isfunction(f) for name in names_in(f.__code__)}
+    """The names in a function, or in what a class adds to the bases that every run has."""
+    from agents import ContinuousAgent, DQNAgent
+
+    bases = {*DQNAgent.__mro__, *ContinuousAgent.__mro__}
+    parts = (part for part in getattr(target, "__mro__", [target]) if part not in bases)
+    ours = (part for part in parts if not str(part.__module__).startswith("keras."))
+    return set().union(*mentions(*ours).values())
 
 
 class Audit:
@@ -116,7 +127,7 @@ class Audit:
         return notes
 
     def _set_aside_idle(self, agent_class: type) -> None:
-        """Takes the agent's `idle_settings` out of the calls, unless a user's code names them."""
+        """Takes the agent's `idle_settings` out of the calls, unless a variant names them."""
         wanted = _mentioned_by(agent_class)
         for cls, call in itertools.product(agent_class.__mro__, self._calls):
             if registry.get(call[1]).wrapped not in cls.__mro__:

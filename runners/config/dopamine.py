@@ -11,7 +11,6 @@ from typing import Any
 
 import gymnasium
 
-from runners.command import nearest, suggest
 from runners.config import registry
 from runners.config.files import Source
 from runners.config.syntax import (
@@ -24,6 +23,7 @@ from runners.config.syntax import (
     map_leaves,
     render,
 )
+from runners.system.messages import nearest, suggest
 
 _AGENTS = {"dqn": "DQNAgent", "rainbow": "C51Agent", "implicit_quantile": "IQNAgent"}
 _READS = {

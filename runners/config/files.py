@@ -1,19 +1,24 @@
 """Finds and reads gin files, and follows their includes."""
 
-import codecs
+import math
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+import charset_normalizer
+from absl import logging
+
 from agents.errors import ConfigError
-from runners.command import ROOT, suggest, user_path
 from runners.config.syntax import Binding, Import, Include, Statement, parse
+from runners.system.messages import suggest
+from runners.system.paths import ROOT, user_path
 
 SHIPPED = ROOT / "gin_configs"
 MAX_FILE_BYTES = 2**20
 MAX_INCLUDE_DEPTH = 16
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "latin_1"]
 
 
 @dataclass
@@ -32,18 +37,9 @@ def shipped_files() -> list[str]:
 
 
 def decode(data: bytes) -> str:
-    """Text from any editor: UTF-8, UTF-16 or UTF-32 with or without a mark, or Windows-1252."""
-    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return data.decode("utf-32", "replace")
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16", "replace")
-    if data.count(0) > len(data) / 4:
-        return data.decode("utf-16-be" if data[0] == 0 else "utf-16-le", "replace")
-    try:
-        text = data.decode("utf-8")
-    except UnicodeDecodeError:
-        text = data.decode("cp1252", "replace")
-    return text.replace("\ufeff", "").rstrip("\x1a")
+    """Text from any editor. Gin is so full of punctuation that no decoding counts as too messy."""
+    match = charset_normalizer.from_bytes(data, threshold=math.inf, cp_isolation=_ENCODINGS).best()
+    return str(match).replace("\ufeff", "").rstrip("\x1a")
 
 
 def _find(name: str, beside: Path | None, where: str) -> Path:
@@ -108,6 +104,7 @@ def _include(source: Source, include: Include, chain: tuple[Path, ...]) -> None:
     source.shipped_includes |= {(_shown(link), _shown(path)) for link in shipped_links}
     # A file on the command line is always read, since later wins. An include is read once.
     if not chain or real not in source.files:
+        logging.info("Reading %s", path)
         source.files.append(real)
         _add(source, read_statements(path), (*chain, path))
 

@@ -11,10 +11,12 @@ from typing import Any, TypeAlias
 
 import gin.config
 
+from agents.aliases import MOVED
 from agents.errors import ConfigError
-from runners import runtime
-from runners.command import PACKAGES, suggest
 from runners.config.syntax import Reference, leaves, map_leaves
+from runners.system import runtime
+from runners.system.messages import suggest
+from runners.system.paths import PACKAGES, ROOT
 
 Configurable: TypeAlias = gin.config.Configurable
 NO_DEFAULT = inspect.Parameter.empty
@@ -31,9 +33,9 @@ def load() -> None:
     """Registers everything that Gimlet ships."""
     runtime.import_tensorflow()
     for package in ("agents", "networks", "replay"):
-        for module in pkgutil.iter_modules(importlib.import_module(package).__path__):
-            importlib.import_module(f"{package}.{module.name}")
-    importlib.import_module("runners.runner")
+        for module in pkgutil.walk_packages([str(ROOT / package)], f"{package}."):
+            importlib.import_module(module.name)
+    importlib.import_module("runners.run.settings")
 
 
 def everything() -> list[Configurable]:
@@ -73,7 +75,9 @@ def is_gimlet_class(kind: Any) -> bool:
 
 def _matches(name: str) -> list[str]:
     """A user's own name beats a shipped one, so that new releases never take a name away."""
-    selectors = gin.config._REGISTRY.matching_selectors(name)
+    module, _, last = name.rpartition(".")
+    moved = (f"{new}.{last}" for old, new in MOVED.items() if f".{old}".endswith(f".{module}"))
+    selectors = gin.config._REGISTRY.matching_selectors(name) or list(filter(is_selector, moved))
     return sorted([s for s in selectors if is_users(get(s))] or selectors)
 
 
@@ -88,8 +92,11 @@ def is_users_name(name: str) -> bool:
 def short_name(selector: str) -> str:
     if selector.startswith("tf.keras."):
         return selector.removeprefix("tf.")
-    name = selector.rpartition(".")[2]
-    return name if _matches(name) == [selector] else selector
+    module, _, name = selector.rpartition(".")
+    if _matches(name) == [selector]:
+        return name
+    # As first released, since stored settings and the default folder's hash hold it.
+    return f"{next((old for old, new in MOVED.items() if new == module), module)}.{name}"
 
 
 def find(name: str, where: str) -> Configurable:

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from runners.command import nearest, suggest
 from runners.config import registry, values
 from runners.config.syntax import Binding, Macro, Reference, leaves, map_leaves, render, scoped
+from runners.system.messages import nearest, suggest
 
 EARLIER = Macro("earlier")
 """In a list, stands for the items that the same parameter had before."""

@@ -7,9 +7,10 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from agents.errors import ConfigError
-from runners.command import PACKAGES, ROOT, shadowing_message, suggest
 from runners.config.files import SHIPPED
 from runners.config.syntax import Import
+from runners.system.messages import suggest
+from runners.system.paths import PACKAGES, ROOT, shadowing_message
 
 SNAPSHOT_FOLDER = "modules"
 """Where a run folder keeps a copy of the modules that it was trained with."""

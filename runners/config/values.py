@@ -8,9 +8,9 @@ import types
 import typing
 from typing import Annotated, Any, Literal
 
-from runners.command import nearest
 from runners.config import registry
 from runners.config.syntax import Macro, Reference
+from runners.system.messages import nearest
 
 _LARGEST_INTEGER = 2**63 - 1
 _SEQUENCES = (list, tuple, collections.abc.Sequence, collections.abc.Iterable)

@@ -7,7 +7,7 @@ import gymnasium
 from ale_py import roms
 
 from agents.errors import ConfigError
-from runners.command import suggest
+from runners.system.messages import suggest
 
 _END_THE_PROCESS = ("combat", "joust", "maze_craze", "warlords")
 _ATARI_ID = re.compile(r"(?:ALE/)?([\w -]+?)(?:(?:NoFrameskip|Deterministic)?-v[045])?", re.I)

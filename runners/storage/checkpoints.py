@@ -38,7 +38,7 @@ def _digest(body: Any) -> str:
 
 def _write_arrays(path: Path, arrays: Arrays) -> str:
     buffer = io.BytesIO()
-    np.savez(buffer, allow_pickle=False, **arrays)
+    np.savez(buffer, **arrays)  # type: ignore[arg-type]
     write_synced(path, buffer.getbuffer())
     return hashlib.sha256(buffer.getbuffer()).hexdigest()
 

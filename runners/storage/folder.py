@@ -20,6 +20,23 @@ _LOCK = ".lock"
 _HARMLESS = (_LOCK, f"run.json{PARTIAL}", ".DS_Store", "lost+found")
 
 
+def is_locked(folder: Path) -> bool:
+    """Whether a process is training in `folder`, asked without taking its lock."""
+    try:
+        with open(folder / _LOCK, "r+b") as file:
+            os.lockf(file.fileno(), os.F_TEST, 0)
+    except OSError as error:
+        return error.errno in (errno.EACCES, errno.EAGAIN) and error.filename is None
+    return False
+
+
+def busy(folder: Path) -> ConfigError:
+    return ConfigError(
+        f"Another process is training in {folder}. Wait for it or stop it, or choose another"
+        " --base_dir."
+    )
+
+
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -99,10 +116,7 @@ class RunFolder:
             os.close(descriptor)
             if error.errno not in (errno.EACCES, errno.EAGAIN):
                 raise self._unusable(error) from None
-            raise ConfigError(
-                f"Another process is training in {self.path}. Wait for it or stop it, or choose"
-                " another --base_dir."
-            ) from None
+            raise busy(self.path) from None
         try:
             yield
         finally:

@@ -23,6 +23,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from agents.aliases import MOVED
 from agents.errors import ConfigError, StateMismatch
 from replay import Segment
 
@@ -69,7 +70,7 @@ def _class_name(value: Any) -> str:
 
 def _loaded_class(name: str, path: str) -> Any:
     module, _, qualified = name.partition(":")
-    found = sys.modules.get(module)
+    found = sys.modules.get(MOVED.get(module, module))
     for part in qualified.split("."):
         found = getattr(found, part, None)
     if not inspect.isclass(found):

@@ -10,8 +10,7 @@ from pathlib import Path
 
 from agents.errors import ConfigError, RunError
 from runners.config.changes import FREE, differences
-from runners.storage.folder import RunFolder
-from runners.sweeping.locks import is_locked
+from runners.storage.folder import RunFolder, busy, is_locked
 from runners.sweeping.recipe import Recipe
 from runners.sweeping.request import gin_files
 
@@ -136,9 +135,6 @@ def take_stock(cell: Cell) -> list[str]:
     if iteration >= recipe.iterations and all((cell.path / name).exists() for name in _RESULTS):
         cell.state = State.DONE
     elif is_locked(cell.path):
-        raise ConfigError(
-            f"Another process is training in {cell.path}. Wait for it or stop it, or choose"
-            " another --base_dir."
-        )
+        raise busy(cell.path)
     now = {name: hashlib.sha256(text).hexdigest() for name, text in recipe.modules.items()}
     return [name for name, old in record.get("modules", {}).items() if now.get(name, old) != old]

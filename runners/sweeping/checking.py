@@ -8,12 +8,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from agents.errors import ConfigError
-from runners import memory
 from runners.config import files, registry
 from runners.config.audit import Audit
 from runners.config.bindings import Config
 from runners.config.syntax import Binding
-from runners.experiment import Experiment
+from runners.run import memory
+from runners.run.experiment import Experiment
 from runners.sweeping.forking import in_fork
 from runners.sweeping.recipe import Recipe
 from runners.sweeping.request import Choice, Request, axes, gin_files

@@ -4,30 +4,29 @@ import contextlib
 import math
 import os
 import shlex
-import signal
 import sys
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from agents.errors import ConfigError, RunError
-from runners import signals
-from runners.command import note, warn
 from runners.config import files
-from runners.display import say
 from runners.sweeping import board, cluster, resources, table
 from runners.sweeping.cells import Cell, State, lay_out, take_stock
 from runners.sweeping.forking import in_fork
 from runners.sweeping.hparams import HParams
 from runners.sweeping.recipe import Recipe
 from runners.sweeping.request import Request, axes, gin_files
+from runners.system import signals
+from runners.system.messages import note, say, warn
 
 MAX_CELLS = 100_000
 
 
 def sweep(request: Request) -> int:
     """Returns the exit status."""
-    with _unwinding_on_sigterm():
+    # Unwinding ends whatever has been started.
+    with signals.handled_by(lambda number, _: sys.exit(128 + number)):
         _check_quickly(request)
         cells = _plan(request)
         missing = [cell for cell in cells if cell.state is not State.DONE]
@@ -42,16 +41,6 @@ def sweep(request: Request) -> int:
         HParams(cells).update()
         received = _run(cells, missing, machine, request) if missing else []
     return _conclude(cells, missing, received, request.base_dir)
-
-
-@contextlib.contextmanager
-def _unwinding_on_sigterm() -> Iterator[None]:
-    """As Ctrl-C does, so that whatever has been started is ended on the way out."""
-    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, before)
 
 
 def _check_quickly(request: Request) -> None:

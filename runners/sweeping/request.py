@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from agents.errors import ConfigError
-from runners.command import user_path
 from runners.config.syntax import Binding, parse, render
+from runners.system.paths import user_path
 
 _OWN_FLAGS = {"Runner.seed": "--seeds", "_environment.game_name": "--games"}
 

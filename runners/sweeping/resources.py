@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from agents.errors import ConfigError
-from runners import machine
 from runners.sweeping.cells import Cell
 from runners.sweeping.recipe import Recipe
 from runners.sweeping.request import Request
+from runners.system import machine
 
 PROCESS_BYTES = 1e9
 """Python, TensorFlow and the networks."""

@@ -11,11 +11,11 @@ from typing import Any
 
 import ray
 
+from runners.storage.folder import is_locked
 from runners.sweeping import task
 from runners.sweeping.board import Board
 from runners.sweeping.cells import Cell, State
 from runners.sweeping.child import SAVE_SECONDS
-from runners.sweeping.locks import is_locked
 from runners.sweeping.request import Request
 from runners.sweeping.resources import Resources
 

@@ -10,9 +10,9 @@ from rich.live import Live
 from rich.table import Column, Table
 from rich.text import Text
 
-from runners.display import PLAIN_SECONDS, duration, say
 from runners.sweeping import forecast
 from runners.sweeping.cells import Cell, State
+from runners.system.messages import PLAIN_SECONDS, duration, say
 
 _STYLES = {State.RUNNING: "cyan", State.FAILED: "red", State.STOPPED: "yellow", State.DONE: "green"}
 

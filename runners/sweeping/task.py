@@ -16,9 +16,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
+from runners.storage.folder import is_locked
 from runners.sweeping.board import Board
 from runners.sweeping.child import SAVE_SECONDS
-from runners.sweeping.locks import is_locked
 
 MISTAKE = 2
 """The status of a failure that another attempt would only repeat."""

@@ -4,11 +4,11 @@ import imageio.v2 as imageio
 import numpy as np
 import pytest
 from PIL import Image, ImageSequence
-from processes import Command
 
 import runners
-from runners.loop import TrainingLoop
+from runners.run.loop import TrainingLoop
 from runners.storage.folder import RunFolder
+from tests.processes import Command
 from tests.support import TINY_DQN, assert_refused, build, snapshot, train_well
 
 

@@ -9,10 +9,10 @@ from xml.etree import ElementTree
 
 import pytest
 
-from benchmarks.report_synthetic import write_run
 from runners import report
-from runners.command import ROOT
 from runners.reporting import formats
+from runners.system.paths import ROOT
+from tests.synthetic_runs import write_run
 
 NAME = "<b>=1+1"
 BROWSER = next(

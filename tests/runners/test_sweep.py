@@ -18,9 +18,8 @@ from tensorboard.backend.event_processing import data_provider, plugin_event_mul
 from tensorboard.plugins import base_plugin
 from tensorboard.plugins.hparams import api_pb2, backend_context, list_session_groups
 
-from runners.storage.folder import RunFolder
+from runners.storage.folder import RunFolder, is_locked
 from runners.sweeping import cluster
-from runners.sweeping.locks import is_locked
 from runners.sweeping.resources import Resources
 
 ROOT = Path(__file__).parents[2]

@@ -6,9 +6,9 @@ import subprocess
 import sys
 
 import pytest
-from processes import ROOT, Command
 
 import runners
+from tests.processes import ROOT, Command
 from tests.support import TINY_DQN, assert_refused, events, snapshot, train, train_well
 
 TAGS = {
@@ -49,9 +49,11 @@ def test_dc_on_pong_in_a_terminal_from_an_unrelated_folder(tmp_path):
 
 
 def test_help_and_reading_a_run_need_no_tensorflow():
-    script = "import sys, runners.train, runners.evaluate, runners.loading\n"
+    script = "import sys, runners.train, runners.evaluate, runners.run.loading\n"
     # These must leave the import to `runtime`, which first silences TensorFlow's native logs.
-    script += "import runners.training, runners.check, runners.sweep, runners.config.bindings\n"
+    script += (
+        "import runners.run.lifecycle, runners.check, runners.sweep, runners.config.bindings\n"
+    )
     script += "print('tensorflow' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", script], cwd=ROOT) == b"False\n"
     usage = subprocess.check_output([sys.executable, "-m", "runners.train", "--help"], cwd=ROOT)

@@ -1,0 +1,1 @@
+"""The actor-critic and SAC, on one base for bounded, continuous actions."""

@@ -1,0 +1,21 @@
+"""DQN that also minimises the losses which its network adds."""
+
+import gin
+import tensorflow as tf
+
+from agents.dqn.base import DQNAgent, Prediction
+from replay import Batch
+
+
+@gin.configurable
+class DCAgent(DQNAgent):
+    """Adds the mean of the online network's own losses: `add_loss` and regularizers."""
+
+    minimises_added_losses = True
+
+    def _auxiliary_loss(self, batch: Batch, prediction: Prediction) -> tf.Tensor:
+        loss = super()._auxiliary_loss(batch, prediction)
+        if not prediction.added_losses:
+            return loss
+        added = [tf.cast(tf.reduce_mean(each), tf.float32) for each in prediction.added_losses]
+        return loss + tf.reduce_mean(added)

@@ -1,0 +1,52 @@
+"""Temporally extended exploration (Dabney, Ostrovski and Barreto, 2021)."""
+
+from typing import Any
+
+import gin
+import numpy as np
+
+from agents.dqn.base import DQNAgent
+from agents.settings import NonNegative, PositiveInt
+from agents.task import Observations, Transitions
+
+
+@gin.configurable
+class EZGreedyAgent(DQNAgent):
+    """With probability epsilon, takes a random action and holds it for a random number of steps.
+
+    Args:
+      exponent: a hold of n steps has a chance in proportion to n ** -exponent.
+      longest_hold: the most steps of a hold.
+    """
+
+    def __init__(
+        self,
+        *args: Any,
+        exponent: NonNegative = 2.0,
+        longest_hold: PositiveInt = 100,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(*args, **kwargs)
+        chances = np.arange(1.0, longest_hold + 1) ** -exponent
+        self._cumulative_chances = chances.cumsum() / chances.sum()
+        self._holds: dict[int, tuple[int, int]] = {}  # by environment: the action, and steps left
+
+    def act(self, observations: Observations) -> np.ndarray:
+        self.build()
+        rng, epsilon = self._exploration_rng, self.epsilon
+        self.log("Train/Epsilon", epsilon)
+        actions = self._choose(self._action_values.in_training, observations.values, 0.0, rng)
+        for i, env_id in enumerate(observations.env_ids.tolist()):
+            if env_id not in self._holds and rng.random() < epsilon:
+                steps = 1 + int(self._cumulative_chances.searchsorted(rng.random()))
+                self._holds[env_id] = (int(rng.integers(self.num_actions)), steps)
+            if env_id in self._holds:
+                actions[i], steps = self._holds.pop(env_id)
+                if steps > 1:
+                    self._holds[env_id] = (int(actions[i]), steps - 1)
+        return actions
+
+    def observe(self, transitions: Transitions) -> None:
+        super().observe(transitions)
+        for env_id in transitions.env_ids[transitions.episode_over].tolist():
+            self._holds.pop(env_id, None)

@@ -1,0 +1,1 @@
+"""Tracing, stateless randomness and precision: all that knows how TensorFlow runs a graph."""

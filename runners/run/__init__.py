@@ -1,0 +1,1 @@
+"""One run. `lifecycle` tells the story, `experiment` builds it, and `loop` trains it."""

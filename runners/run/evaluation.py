@@ -1,0 +1,55 @@
+"""Evaluation: whole episodes of the agent's policy, in environments of their own."""
+
+from typing import Any
+
+import numpy as np
+
+from agents.task import seed_sequence
+from runners.environments.player import Episode
+from runners.run.experiment import Experiment
+
+_MOST_ENVS = 16
+
+
+class Evaluation:
+    """Plays a number of episodes, or else whole episodes for a number of steps.
+
+    Each environment has its share fixed beforehand, and finishes what it starts. Taking the first
+    episodes to end would favour the short ones.
+    """
+
+    def __init__(
+        self, experiment: Experiment, seed_path: tuple[int, ...], episodes: int, steps: int = 0
+    ) -> None:
+        size = min(episodes, _MOST_ENVS) or min(steps, experiment.runner.num_envs)
+        self.pool = experiment.make_pool(size, *seed_path)
+        self.episodes: list[Episode] = []
+        self._by_steps = not episodes
+        self._left = [len(range(i, episodes or steps, size)) for i in range(size)]
+        self._rng = np.random.default_rng(seed_sequence(experiment.runner.seed, *seed_path))
+        self._policy = experiment.agent.policy(self._rng)
+
+    @property
+    def done(self) -> bool:
+        return max(self._left) <= 0
+
+    def step(self) -> None:
+        observations = self.pool.observe([i for i, left in enumerate(self._left) if left > 0])
+        _, ended = self.pool.step(observations, self._policy(observations.values))
+        for episode in ended:
+            self.episodes.append(episode)
+            self._left[episode.env_id] -= episode.length if self._by_steps else 1
+
+    def get_state(self) -> dict[str, Any]:
+        return {
+            "pool": self.pool.get_state(),
+            "episodes": [list(episode) for episode in self.episodes],
+            "left": self._left,
+            "rng": self._rng.bit_generator.state,
+        }
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        self.pool.set_state(state["pool"])
+        self.episodes = [Episode(*episode) for episode in state["episodes"]]
+        self._left = state["left"]
+        self._rng.bit_generator.state = state["rng"]

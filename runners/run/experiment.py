@@ -1,0 +1,131 @@
+"""Builds what a config describes, and refuses it if anything in it is wrong. Writes nothing."""
+
+import hashlib
+import inspect
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+from absl import logging
+
+from agents.errors import ConfigError
+from agents.task import Task
+from runners.config import user_modules
+from runners.config.audit import Audit, config_text
+from runners.config.bindings import Config
+from runners.config.changes import FREE
+from runners.config.resolve import short_key
+from runners.environments.adapter import Adapter
+from runners.environments.atari import AtariEnvironment
+from runners.environments.pool import EnvironmentPool
+from runners.run.settings import Runner
+from runners.system import machine, runtime
+
+
+def default_base_dir(gin_files: Sequence[str], config: Config, init_from: Path | None) -> Path:
+    """runs/<config>-<hash>/<game>/seed<N>."""
+
+    def safe(text: str) -> str:
+        return re.sub(r"[^\w+.-]", "_", text).strip(".")[:100] or "_"
+
+    digest = config.fingerprint
+    if init_from is not None:  # else the run would land in the folder that it starts from
+        digest = hashlib.sha256(f"{digest}{init_from.resolve()!r}".encode()).hexdigest()
+    name = safe("+".join(Path(file).stem for file in gin_files))
+    return Path(
+        "runs", f"{name}-{digest[:8]}", safe(config.game), f"seed{config.value('Runner.seed')}"
+    )
+
+
+class Experiment:
+    """The runner's settings, the task and the agent of one config.
+
+    Attributes:
+      settings: every value in effect, as gin text by key.
+      defaults: the keys of `settings` that nobody bound.
+      notes: bindings that were dropped.
+      warnings: anything else that the user should know.
+    """
+
+    def __init__(self, config: Config, eager: bool = False, owns_process: bool = True) -> None:
+        self.config = config
+        if config.value("Runner.threads") is None:
+            config.bind("Runner.threads", machine.cores(), "Runner.threads")
+        self.threads: int = config.value("Runner.threads")
+        self.warnings = runtime.start(self.threads, eager) if owns_process else []
+        from agents.factory import create_agent
+        from runners.storage.state import Tracker
+
+        config.apply()
+        try:
+            self.runner = Runner()
+            self.task = self._describe_task()
+            self.agent = create_agent(self.task)
+        except ConfigError as error:
+            raise config.locate(error) from None
+        self._refuse_overruled_settings()
+        audit = Audit(config, type(self.agent))
+        self.notes = [*config.notes, *audit.refuse_unused(), *audit.refuse_idle()]
+        self.settings = audit.settings()
+        self.defaults = {short_key(b) for b in audit.in_effect.values() if not b.where}
+        self.modules = user_modules.sources(config.imports, config.folders)
+        self.tracker = Tracker(self.agent, "agent")
+        logging.debug("The settings in effect:\n%s", self.config_text)
+
+    @property
+    def config_text(self) -> str:
+        return config_text(self.settings, [statement.module for statement in self.config.imports])
+
+    @property
+    def settings_digest(self) -> str:
+        fixed = sorted(item for item in self.settings.items() if item[0] not in FREE)
+        return hashlib.sha256(repr(fixed).encode()).hexdigest()
+
+    @property
+    def planned_steps(self) -> int | None:
+        """The steps of the whole run, unless the agent decides how long an iteration is."""
+        if "training_steps" in self.agent.overruled_settings and self.runner.training_steps:
+            return None
+        return self.runner.num_iterations * self.runner.iteration_steps
+
+    def make_environment(self, render_mode: str | None = None) -> gymnasium.Env:
+        make: Any = self.runner.create_environment_fn
+        if render_mode is None:
+            return make()
+        if "render_mode" not in inspect.signature(make).parameters:
+            raise ConfigError(f"{make.__name__} cannot render. Give it a render_mode parameter.")
+        return make(render_mode=render_mode)
+
+    def make_pool(self, size: int, *seed_path: int) -> EnvironmentPool:
+        """Environments on their own random stream, below the run's seed."""
+        runner = self.runner
+        return EnvironmentPool(
+            self.make_environment, size, (runner.seed, *seed_path), runner.max_steps_per_episode,
+            runner.workers or self.threads,
+        )  # fmt: skip
+
+    def _describe_task(self) -> Task:
+        env = self.make_environment()
+        if not isinstance(env, gymnasium.Env):
+            raise ConfigError(
+                f"Runner.create_environment_fn must return a gymnasium.Env, not {env!r:.80}."
+            )
+        self.adapter = Adapter(env.observation_space, env.action_space)
+        # A wrapper might change the frames, so only the outermost environment can promise a stack.
+        stack_size = env.stack_size if isinstance(env, AtariEnvironment) else 1
+        env.close()
+        return Task(
+            self.adapter.observation_space, self.adapter.action_space, self.config.game,
+            stack_size, self.runner.num_envs, self.runner.seed,
+        )  # fmt: skip
+
+    def _refuse_overruled_settings(self) -> None:
+        for name in self.agent.overruled_settings:
+            binding = self.config.binding(f"Runner.{name}")
+            if binding is not None and binding.value not in (getattr(Runner, name), 0):
+                raise binding.error(
+                    f"nothing in this run uses Runner.{name}, since {type(self.agent).__name__}"
+                    " decides that itself. Remove it. Runner.num_iterations sets the run's length."
+                )

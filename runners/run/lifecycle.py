@@ -1,0 +1,168 @@
+"""One training command from start to end: check, claim the folder, start or resume, train."""
+
+import contextlib
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from agents.errors import ConfigError, StateMismatch
+from runners.config.bindings import Config
+from runners.config.changes import Change
+from runners.run import memory, provenance
+from runners.run.experiment import Experiment, default_base_dir
+from runners.run.loop import Interrupted, TrainingLoop
+from runners.run.plots import plot_returns
+from runners.run.weights import load_weights
+from runners.storage.folder import RunFolder
+from runners.storage.logs import Logs
+from runners.system import devices, signals
+from runners.system.messages import note, say, warn
+
+
+@dataclass
+class Request:
+    """The flags of `runners.train`."""
+
+    gin_files: Sequence[str]
+    gin_bindings: Sequence[str] = ()
+    game: str | None = None
+    seed: int | None = None
+    base_dir: Path | None = None
+    init_from: Path | None = None
+    dry_run: bool = False
+    eager: bool = False
+    accept_changes: bool = False
+    command: Sequence[str] = ()
+
+
+def train(request: Request) -> int:
+    """Returns the exit status."""
+    config = Config(request.gin_files, request.gin_bindings, request.game, request.seed)
+    folder = RunFolder(
+        request.base_dir or default_base_dir(request.gin_files, config, request.init_from)
+    )
+    record = None if request.dry_run else folder.record()
+    if record and config.value("Runner.threads") is None:
+        config.bind("Runner.threads", record.get("threads"), str(folder.path / "run.json"))
+    experiment = Experiment(config, request.eager)
+    experiment.warnings += memory.check(experiment)
+    source = _initialise(experiment, request.init_from, folder, record)
+    if request.dry_run:
+        _tell(experiment)
+        print(experiment.config_text, end="")
+        return 0
+    with folder.locked():
+        record = folder.record()
+        if record and _has_started(folder):
+            return _resume(experiment, folder, record, request.accept_changes)
+        folder.write_record(provenance.new_record(experiment, request.command, source))
+        folder.write_config(experiment.config_text)
+        folder.write_modules(experiment.modules)
+        loop = TrainingLoop(experiment, folder)
+        loop.start()
+        return _run(loop, folder)
+
+
+def _has_started(folder: RunFolder) -> bool:
+    """False for a run that was killed before its first checkpoint, and so has nothing to lose."""
+    return bool(folder.checkpoints.numbered()) or Logs.exist_in(folder.path)
+
+
+def _initialise(
+    experiment: Experiment, init_from: Path | None, folder: RunFolder, record: dict[str, Any] | None
+) -> str | None:
+    """Loads the weights that a new run starts from. Returns the id of their run."""
+    if init_from is None:
+        return None
+    resuming = record is not None and _has_started(folder)
+    if resuming and record and record.get("init_from") and not (init_from / "run.json").exists():
+        return None  # a resume no longer needs the folder that it started from
+    source = RunFolder(init_from)
+    source_id: str = source.require_record()["id"]
+    if not resuming:
+        load_weights(experiment.agent, source, best=False)
+    elif record and record.get("init_from") != source_id:
+        raise ConfigError(
+            f"{folder.path} holds a run that did not start from {init_from}. Choose another"
+            " --base_dir, or leave --init_from out to resume it."
+        )
+    return source_id
+
+
+def _resume(experiment: Experiment, folder: RunFolder, record: dict[str, Any], accept: bool) -> int:
+    changes = provenance.check_changes(experiment, folder, accept)
+    drift = provenance.changed_circumstances(experiment, record)
+    saved = folder.checkpoints.read(None, warn)
+    done, step = saved["progress"]["iteration"], saved["progress"]["step"]
+    if done >= experiment.runner.num_iterations:
+        _warn_of_drift(drift, "Its results are those of the old ones.", only="modules.")
+        with contextlib.closing(Logs()) as logs:
+            logs.open(folder.path, saved["logs"])
+        if not (folder.path / "returns.png").exists():
+            plot_returns(folder.path, experiment.task.name)
+        say(
+            f"The run in {folder.path} is already finished, after {done} iterations. A larger"
+            " Runner.num_iterations extends it."
+        )
+        return 0
+    loop = TrainingLoop(experiment, folder)
+    try:
+        loop.resume(saved)
+    except StateMismatch as error:
+        raise ConfigError(
+            f"The checkpoint in {folder.path} does not fit this agent: {error}. Undo the change,"
+            " or choose another --base_dir."
+        ) from None
+    del saved
+    _warn_of_drift(drift, "From here on the run may differ from an unbroken one.")
+    if changes or drift:
+        folder.write_record(provenance.updated_record(experiment, record, changes + drift, step))
+        folder.write_config(experiment.config_text)
+        folder.write_modules(experiment.modules)
+    if changes and step:
+        loop.logs.text("config", step, experiment.config_text)
+    (folder.path / "returns.png").unlink(missing_ok=True)
+    return _run(loop, folder, f"resuming at step {step:,}, in iteration {done + 1}")
+
+
+def _warn_of_drift(drift: Sequence[Change], consequence: str, only: str = "") -> None:
+    changed = [
+        change.key.partition(".")[2] if change.key.startswith("modules.") else str(change)
+        for change in drift
+        if change.key.startswith(only)
+    ]
+    if changed:
+        warn(f"These have changed since the run was saved: {', '.join(changed)}. {consequence}")
+
+
+def _tell(experiment: Experiment) -> None:
+    for message in experiment.notes:
+        note(message)
+    for message in (*experiment.warnings, *experiment.agent.notes):
+        warn(message)
+
+
+def _run(loop: TrainingLoop, folder: RunFolder, status: str = "a new run") -> int:
+    experiment, threads = loop.experiment, loop.experiment.threads
+    unused = f". The GPU is unused: {why}." if (why := devices.why_no_gpu()) else ""
+    with signals.deferred() as received:
+        _tell(experiment)
+        say(
+            f"Game         {experiment.task.name}, seed {experiment.runner.seed}\n"
+            f"Agent        {type(experiment.agent).__name__}\n"
+            f"Device       {devices.device()}, {threads} thread{'s' * (threads > 1)}{unused}\n"
+            f"Run folder   {folder.path} ({status})\n"
+            f"TensorBoard  tensorboard --logdir {shlex.quote(str(folder.path))}"
+        )
+        try:
+            loop.run(received)
+        except Interrupted as interrupted:
+            loop.close()
+            say(f"Saved at step {loop.progress.step:,}. The same command resumes the run.")
+            return 128 + int(interrupted.args[0])
+        loop.close()
+        plot_returns(folder.path, experiment.task.name)
+    say(f"Finished after {loop.progress.step:,} steps. The results are in {folder.path}.")
+    return 0

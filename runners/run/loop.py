@@ -1,0 +1,284 @@
+"""The one loop that trains every agent, and the checkpoints that let it go on."""
+
+import contextlib
+import dataclasses
+import time
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from absl import logging
+
+from agents.errors import NonFiniteError
+from agents.task import Stream
+from replay import Segment
+from runners.environments.player import Episode, NonFiniteValue
+from runners.environments.pool import EnvironmentPool
+from runners.run.display import Display
+from runners.run.evaluation import Evaluation
+from runners.run.experiment import Experiment
+from runners.run.stepping import play
+from runners.storage.folder import RunFolder
+from runners.storage.logs import Logs
+from runners.system import global_generators
+from runners.system.messages import warn
+
+_RECENT_EPISODES = 20
+_HOUSEKEEPING_SECONDS = 0.25
+
+
+class Interrupted(Exception):
+    """A signal arrived, and the run has been saved. The argument is the signal's number."""
+
+
+@dataclasses.dataclass
+class Progress:
+    """Where a run stands. The `iteration_` fields start from zero in each iteration."""
+
+    iteration: int = 0
+    step: int = 0
+    iteration_steps: int = 0
+    iteration_episodes: int = 0
+    iteration_reward: float = 0.0
+    iteration_seconds: float = 0.0
+    iteration_training_seconds: float = 0.0
+    recent_returns: list[float] = dataclasses.field(default_factory=list)
+    best_score: float | None = None
+    best_iteration: int | None = None
+
+
+def _mean(total: float, count: int) -> float | None:
+    return total / count if count else None
+
+
+class TrainingLoop:
+    """Call `start` or `resume`, then `run`."""
+
+    def __init__(self, experiment: Experiment, folder: RunFolder) -> None:
+        self.experiment = experiment
+        self.progress = Progress()
+        self.logs = Logs()
+        self._runner = experiment.runner
+        self._agent = experiment.agent
+        self._folder = folder
+        self._pool = experiment.make_pool(self._agent.num_envs, Stream.ENVIRONMENTS)
+        self._evaluation: Evaluation | None = None
+        self._best: dict[str, np.ndarray] | None = None
+        self._signals: Sequence[int] = ()
+        self._warned = len(self._agent.notes)
+        self._clock = self._saved_at = time.monotonic()
+
+    def start(self) -> None:
+        """Begins a new run. Its logs appear after its first checkpoint, never without one."""
+        global_generators.seed(self._runner.seed)
+        with self._naming_the_step():
+            self._pool.reset()
+        self.logs.text("config", 0, self.experiment.config_text)
+        self.save()
+        self.logs.open(self._folder.path, self._folder.checkpoints.read(["logs"], warn)["logs"])
+
+    def resume(self, saved: dict[str, Any]) -> None:
+        """Goes on from the parts of a checkpoint. Changes nothing on disk but the logs."""
+        run = saved["run"]
+        self.progress = Progress(**saved["progress"])
+        changed = run["settings_digest"] != self.experiment.settings_digest
+        self.experiment.tracker.restore(saved["agent"], settings_changed=changed)
+        self._best = saved["best"] and saved["best"].arrays()
+        self._pool.set_state(run["environments"])
+        for env_id in self._pool.inexact:
+            self._agent.abandon_episode(env_id)
+        self._warn_if_inexact(self._pool)
+        if run["evaluation"] is not None:
+            self._evaluation = self._new_evaluation()
+            if self._evaluation is not None and changed:
+                self._evaluation.pool.reset()
+            elif self._evaluation is not None:
+                self._evaluation.set_state(run["evaluation"])
+                self._warn_if_inexact(self._evaluation.pool)
+        global_generators.set_state(run["global_generators"])
+        self.logs.open(self._folder.path, saved["logs"])
+
+    def run(self, signals: Sequence[int] = ()) -> None:
+        """Trains to the last iteration. Raises `Interrupted` once `signals` holds one."""
+        self._signals = signals
+        self._clock = self._saved_at = time.monotonic()
+        self._display = Display(self._runner.num_iterations, self.progress.step, self._fraction())
+        with contextlib.closing(self._display), self._naming_the_step():
+            while self.progress.iteration < self._runner.num_iterations:
+                if self._evaluation is None:
+                    self._train()
+                    self._evaluation = self._new_evaluation()
+                    if self._evaluation is not None:
+                        self._evaluation.pool.reset()
+                while self._evaluation is not None and not self._evaluation.done:
+                    self._between_steps()
+                    self._evaluation.step()
+                self._end_iteration()
+                self.save()
+                self._count_time(training=False)
+
+    def close(self) -> None:
+        self.logs.close()
+        self._pool.close()
+
+    def save(self) -> None:
+        self._count_time()
+        best = self._best
+        parts = {
+            "progress": dataclasses.asdict(self.progress),
+            "policy": self._policy_weights(),
+            "best": best and Segment(f"best-{self.progress.best_iteration}", lambda: best),
+            "agent": self.experiment.tracker.capture(),
+            "logs": self.logs.get_state(),
+            "run": {
+                "settings_digest": self.experiment.settings_digest,
+                "environments": self._pool.get_state(),
+                "evaluation": self._evaluation and self._evaluation.get_state(),
+                "global_generators": global_generators.get_state(),
+            },
+        }
+        self._folder.checkpoints.write(parts)
+        logging.info("Saved a checkpoint at step %d.", self.progress.step)
+        self._saved_at = time.monotonic()
+
+    def _train(self) -> None:
+        agent, pool, progress, runner = self._agent, self._pool, self.progress, self._runner
+        budget = runner.iteration_steps
+        while budget and (env_ids := agent.active_envs(budget - progress.iteration_steps)):
+            self._between_steps()
+            transitions, ended = play(agent, pool, env_ids, runner.clip_rewards)
+            agent.observe(transitions)
+            agent.learn()
+            for episode in ended:
+                self._record(episode, progress.step + env_ids.index(episode.env_id) + 1)
+            progress.step += len(env_ids)
+            progress.iteration_steps += len(env_ids)
+            if progress.step % runner.log_steps < len(env_ids):
+                self.logs.summaries(progress.step, agent.metrics())
+        self.logs.summaries(progress.step, agent.metrics())
+        agent.end_iteration()
+        self._count_time()
+
+    def _record(self, episode: Episode, step: int) -> None:
+        progress, total = self.progress, episode.total_reward
+        progress.iteration_episodes += 1
+        progress.iteration_reward += total
+        progress.recent_returns = [*progress.recent_returns, total][-_RECENT_EPISODES:]
+        self.logs.episode("train", progress.iteration, step, total, episode.length)
+        self.logs.summaries(step, {"Train/EpisodeReturn": total})
+
+    def _new_evaluation(self) -> Evaluation | None:
+        episodes, steps = self._runner.evaluation_episodes, self._runner.evaluation_steps
+        if not episodes and not steps:
+            return None
+        seed_path = (Stream.EVALUATION, self.progress.iteration)
+        return Evaluation(self.experiment, seed_path, episodes or 0, steps or 0)
+
+    def _end_iteration(self) -> None:
+        self._count_time()
+        progress, episodes = self.progress, []
+        if self._evaluation is not None:
+            episodes = self._evaluation.episodes
+            self._evaluation.pool.close()
+            self._evaluation = None
+        for _, total, length in episodes:
+            self.logs.episode("eval", progress.iteration, progress.step, total, length)
+        train_return = _mean(progress.iteration_reward, progress.iteration_episodes)
+        eval_return = _mean(sum(episode.total_reward for episode in episodes), len(episodes))
+        speed = None
+        if progress.iteration_steps:
+            speed = round(progress.iteration_steps / progress.iteration_training_seconds, 2)
+        row = {
+            "iteration": progress.iteration,
+            "step": progress.step,
+            "train_episodes": progress.iteration_episodes,
+            "train_return": train_return,
+            "eval_episodes": len(episodes),
+            "eval_return": eval_return,
+            "steps_per_second": speed,
+            "seconds": round(progress.iteration_seconds, 3),
+        }
+        self.logs.iteration(row)
+        logging.info("Finished an iteration: %s", row)
+        self.logs.summaries(
+            progress.step,
+            {
+                "Train/NumEpisodes": progress.iteration_episodes,
+                "Train/AverageReturns": train_return,
+                "Train/AverageStepsPerSecond": speed,
+                "Eval/NumEpisodes": len(episodes) or None,
+                "Eval/AverageReturns": eval_return,
+            },
+        )
+        self._display.iteration(row)
+        score = eval_return if episodes else train_return
+        if score is not None and (progress.best_score is None or score >= progress.best_score):
+            progress.best_score, progress.best_iteration = score, progress.iteration
+            self._best = {str(i): weight for i, weight in enumerate(self._policy_weights())}
+        self.progress = Progress(
+            iteration=progress.iteration + 1,
+            step=progress.step,
+            recent_returns=progress.recent_returns,
+            best_score=progress.best_score,
+            best_iteration=progress.best_iteration,
+        )
+
+    def _between_steps(self) -> None:
+        """Everything that depends on the clock. None of it changes a result."""
+        now = time.monotonic()
+        due = now - self._saved_at >= self._runner.checkpoint_seconds
+        if self._signals:
+            self.save()
+            raise Interrupted(self._signals[0])
+        if due:
+            self.save()
+        elif now - self._clock >= _HOUSEKEEPING_SECONDS:
+            self._count_time()
+        else:
+            return
+        self.logs.flush()
+        for message in self._agent.notes[self._warned :]:
+            warn(message)
+        self._warned = len(self._agent.notes)
+        progress = self.progress
+        recent = _mean(sum(progress.recent_returns), len(progress.recent_returns))
+        evaluating = self._evaluation is not None
+        self._display.update(
+            progress.iteration, progress.step, self._fraction(), recent, evaluating
+        )
+
+    def _count_time(self, training: bool = True) -> None:
+        elapsed = time.monotonic() - self._clock
+        self._clock += elapsed
+        self.progress.iteration_seconds += elapsed
+        if training and self._evaluation is None:
+            self.progress.iteration_training_seconds += elapsed
+
+    def _fraction(self) -> float:
+        within = 0.0
+        if self.experiment.planned_steps:
+            within = min(self.progress.iteration_steps / self._runner.iteration_steps, 1.0)
+        return (self.progress.iteration + within) / self._runner.num_iterations
+
+    def _policy_weights(self) -> list[np.ndarray]:
+        weights = [np.asarray(weight) for weight in self._agent.policy_network.get_weights()]
+        if not all(np.isfinite(weight).all() for weight in weights):
+            raise NonFiniteError("A weight of the network", self.progress.step)
+        return weights
+
+    @contextlib.contextmanager
+    def _naming_the_step(self) -> Iterator[None]:
+        try:
+            yield
+        except NonFiniteValue as error:
+            if self._evaluation is not None:
+                raise NonFiniteError(f"{error}, in evaluation,", self.progress.step) from None
+            raise NonFiniteError(str(error), self.progress.step + 1) from None
+
+    def _warn_if_inexact(self, pool: EnvironmentPool) -> None:
+        if pool.inexact:
+            warn(
+                f"{self.experiment.task.name} did not replay exactly from its seed, so a new"
+                f" episode starts in {len(pool.inexact)} of {pool.size} environments. The run may"
+                " now differ from an unbroken one. Draw only from the environment's np_random."
+            )

@@ -1,0 +1,75 @@
+"""Whether a run's replay will fit in this machine's memory."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from agents.errors import ConfigError
+from agents.task import Stream
+from runners.environments.player import Player
+from runners.run.experiment import Experiment
+from runners.system import machine
+
+_SAMPLE_STEPS = 300
+# Margins for how a trained agent's frames may compress, against those of random play.
+_BEST_CASE, _WORST_CASE = 0.7, 4.0
+
+
+class Estimate(NamedTuple):
+    """The transitions that a replay will hold, and the least and most bytes for each."""
+
+    transitions: int
+    least: float
+    most: float
+
+
+def _random_play(experiment: Experiment) -> list[np.ndarray]:
+    runner = experiment.runner
+    seed_path = (runner.seed, Stream.PLAYBACK)
+    player = Player(experiment.make_environment, seed_path, 0, runner.max_steps_per_episode)
+    player.reset()
+    actions = experiment.task.action_space
+    actions.seed(0)
+    observations = [player.step(actions.sample())[0] for _ in range(_SAMPLE_STEPS)]
+    player.env.close()
+    return observations
+
+
+def estimate(experiment: Experiment, sample: bool = True) -> Estimate:
+    """With `sample`, plays a few hundred steps to see how well the frames compress."""
+    replay = experiment.agent.replay
+    if replay is None:
+        return Estimate(0, 0, 0)
+    planned = experiment.planned_steps
+    transitions = replay.capacity if planned is None else min(replay.capacity, planned)
+    raw = replay.bytes_per_transition()
+    typical = replay.bytes_per_transition(_random_play(experiment)) if sample else raw
+    if typical > 0.85 * raw:  # these frames do not compress
+        return Estimate(transitions, min(typical, raw), max(typical, raw))
+    return Estimate(transitions, typical * _BEST_CASE, min(raw, typical * _WORST_CASE))
+
+
+def check(experiment: Experiment) -> list[str]:
+    """Refuses a replay that cannot fit. Returns a warning for one that might not."""
+    free = machine.memory_free()
+    uncompressed = estimate(experiment, sample=False)
+    if uncompressed.transitions * uncompressed.most <= free:
+        return []
+    transitions, least, most = estimate(experiment)
+    room = machine.memory_limit() - machine.memory_in_use()
+    fitting = int(float(f"{max(0.9 * min(room, free) / most, 1):.2g}"))
+    advice = f"ReplayBuffer.replay_capacity = {fitting:_} would fit."
+    size = f"A replay of {transitions:,} transitions"
+    if transitions * least > room:
+        raise experiment.config.locate(
+            ConfigError(
+                f"{size} needs at least {transitions * least / 1e9:.1f} GB of memory, and this"
+                f" machine has {room / 1e9:.1f} GB for it. {advice}"
+            )
+        )
+    if transitions * most > free:
+        return [
+            f"{size} may need up to {transitions * most / 1e9:.1f} GB of memory, and"
+            f" {free / 1e9:.1f} GB are free now. {advice}"
+        ]
+    return []

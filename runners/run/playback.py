@@ -1,0 +1,136 @@
+"""Plays a policy's episodes one after another, into a window or a video if asked."""
+
+import contextlib
+import importlib.util
+import os
+import sys
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from agents.errors import ConfigError, RunError
+from agents.task import Stream, seed_sequence
+from runners.environments.player import Episode, NonFiniteValue, Player
+from runners.run.experiment import Experiment
+from runners.run.loading import Run
+from runners.system import global_generators
+from runners.system.messages import say
+
+_INSTALL = "Install Gimlet's video extra: pip install '.[video]' in its clone."
+
+
+def check_outputs(video: Path | None, window: bool) -> None:
+    """Refuses an output that could not work, before the policy is loaded."""
+    if video is not None and video.suffix.lower() not in (".mp4", ".gif"):
+        raise ConfigError(f"--video={video} must end in .mp4 or .gif.")
+    if video is not None and video.is_dir():
+        raise ConfigError(f"--video={video} is a folder. Name a file.")
+    needed = ["imageio", "imageio_ffmpeg"] * (video is not None) + ["pygame"] * window
+    for module in needed:
+        if importlib.util.find_spec(module) is None:
+            raise ConfigError(f"Rendering needs {module}. {_INSTALL}")
+    screens = ("DISPLAY", "WAYLAND_DISPLAY", "SDL_VIDEODRIVER")
+    if window and sys.platform == "linux" and not any(map(os.environ.get, screens)):
+        raise ConfigError("--render needs a screen, and there is none. Use --video=out.mp4.")
+
+
+@contextlib.contextmanager
+def _video(path: Path, fps: float) -> Iterator[Callable[[np.ndarray], None]]:
+    import imageio.v2 as imageio
+
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch()
+    except OSError as error:
+        raise ConfigError(f"--video={path} cannot be written: {error.strerror}.") from None
+    options: dict[str, Any] = {"fps": fps, "macro_block_size": 2, "ffmpeg_log_level": "error"}
+    if path.suffix.lower() == ".gif":
+        options = {"duration": max(1000 / fps, 20), "loop": 0}
+    with imageio.get_writer(path.absolute(), **options) as writer:
+        yield writer.append_data  # type: ignore[attr-defined]
+
+
+@contextlib.contextmanager
+def _window(title: str, fps: float) -> Iterator[Callable[[np.ndarray], None]]:
+    import pygame
+
+    pygame.display.init()
+    clock = pygame.time.Clock()
+
+    def show(frame: np.ndarray) -> None:
+        image = pygame.surfarray.make_surface(frame.swapaxes(0, 1))
+        image = pygame.transform.scale_by(image, max(1, 640 // max(image.get_size())))
+        screen = pygame.display.get_surface() or pygame.display.set_mode(image.get_size())
+        pygame.display.set_caption(title)
+        screen.blit(image, (0, 0))
+        pygame.display.flip()
+        if any(event.type == pygame.QUIT for event in pygame.event.get()):
+            raise KeyboardInterrupt
+        clock.tick(fps)
+
+    yield show
+    pygame.display.quit()
+
+
+def play(
+    experiment: Experiment, episodes: int, seed: int, video: Path | None, window: bool
+) -> Iterator[Episode]:
+    """Yields each episode as it ends. They are the same with and without an output."""
+    os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
+    os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
+    if not window:
+        os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
+    make = partial(experiment.make_environment, "rgb_array" if video or window else None)
+    if video or window:
+        with contextlib.closing(experiment.make_environment()) as env:
+            if "rgb_array" not in env.metadata.get("render_modes", ()):
+                raise ConfigError(
+                    f"{experiment.task.name} has no 'rgb_array' render mode. Leave out --video and"
+                    " --render."
+                )
+    player = Player(make, (seed, Stream.PLAYBACK), 0, experiment.runner.max_steps_per_episode)
+    policy = experiment.agent.policy(np.random.default_rng(seed_sequence(seed, Stream.PLAYBACK)))
+    fps = player.env.metadata.get("render_fps") or 30
+    with contextlib.ExitStack() as stack:
+        stack.callback(player.env.close)
+        outputs = [stack.enter_context(_video(video, fps))] if video else []
+        outputs += [stack.enter_context(_window(experiment.task.name, fps))] if window else []
+        player.reset()
+        while episodes:
+            if outputs:
+                frame = _render(player.env)
+                for output in outputs:
+                    output(frame)
+            *_, ended = player.step(policy(player.observation[None])[0].tolist())
+            if ended is not None:
+                episodes -= 1
+                yield ended
+
+
+def _render(env: gymnasium.Env) -> np.ndarray:
+    try:
+        return np.asarray(env.render())
+    except gymnasium.error.DependencyNotInstalled:
+        raise ConfigError(f"Rendering this game needs pygame. {_INSTALL}") from None
+
+
+def evaluate(
+    base_dir: Path, best: bool, episodes: int, seed: int | None, video: Path | None, render: bool
+) -> None:
+    """Prints the return of each episode, and their mean."""
+    run = Run(base_dir, best, owns_process=True)
+    check_outputs(video, render)
+    seed = run.experiment.runner.seed if seed is None else seed
+    global_generators.seed(seed)
+    returns = []
+    try:
+        for episode in play(run.experiment, episodes, seed, video, render):
+            returns.append(episode.total_reward)
+            say(f"episode {len(returns)}: return {returns[-1]:.2f}, {episode.length} steps")
+    except NonFiniteValue as error:
+        raise RunError(f"{error} is NaN or infinite in episode {len(returns) + 1}.") from None
+    say(f"mean return: {np.mean(returns):.2f} ± {np.std(returns):.2f} ({len(returns)} episodes)")

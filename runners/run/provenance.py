@@ -1,0 +1,109 @@
+"""What `run.json` records, and whether a stored run may go on under today's command."""
+
+import datetime
+import hashlib
+import importlib.metadata
+import platform
+import subprocess
+import uuid
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from agents.errors import ConfigError
+from runners import __version__
+from runners.config.changes import FREE, Change, differences
+from runners.run.experiment import Experiment
+from runners.storage.folder import RunFolder
+from runners.system import devices, machine
+from runners.system.paths import ROOT
+
+_LIBRARIES = ("tensorflow", "keras", "numpy", "gymnasium", "ale_py", "cv2", "gin", "zstandard")
+
+
+def _now() -> str:
+    return datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
+
+
+def _git_commit(folder: Path) -> str | None:
+    command = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
+    try:
+        result = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=5)
+    except (OSError, subprocess.TimeoutExpired):
+        return None
+    return result.stdout.strip() or None
+
+
+def _circumstances(experiment: Experiment) -> dict[str, Any]:
+    """What, besides its settings, a run's exact numbers depend on."""
+    versions = {"gimlet": __version__, "python": platform.python_version()}
+    for name in _LIBRARIES:
+        module = importlib.import_module(name)
+        versions[name] = getattr(module, "__version__", None) or importlib.metadata.version(
+            "gin-config"
+        )
+    modules = {name: hashlib.sha256(text).hexdigest() for name, text in experiment.modules.items()}
+    hardware = {"processor": machine.processor(), "device": devices.device()}
+    return {"versions": versions, "hardware": hardware, "modules": modules}
+
+
+def new_record(
+    experiment: Experiment, command: Sequence[str], init_from: str | None
+) -> dict[str, Any]:
+    """`init_from` is the id of the run that gave the first weights."""
+    record = {
+        "id": uuid.uuid4().hex,
+        "created": _now(),
+        "command": list(command),
+        "game": experiment.task.name,
+        "agent": type(experiment.agent).__name__,
+        "seed": experiment.runner.seed,
+        "threads": experiment.threads,
+        "init_from": init_from,
+        "git_commit": _git_commit(Path.cwd()),
+        "gimlet_commit": _git_commit(ROOT) if (ROOT / ".git").exists() else None,
+        **_circumstances(experiment),
+        "changes": [],
+    }
+    record["hardware"] |= {"cores": machine.cores(), "memory_bytes": machine.memory_limit()}
+    return record
+
+
+def check_changes(experiment: Experiment, folder: RunFolder, accepted: bool) -> list[Change]:
+    """Refuses settings that differ from the stored run's. Returns the ones that may."""
+    changes = differences(folder.settings(), experiment.settings, experiment.defaults)
+    real = [change for change in changes if change.key not in FREE]
+    unsafe = [change.key for change in real if not change.is_safe]
+    if unsafe or (real and not accepted):
+        advice = "Choose another --base_dir, or add --accept_changes to go on with the new values."
+        if unsafe:
+            advice = (
+                f"{', '.join(unsafe)} cannot change within a run. Choose another --base_dir;"
+                " --init_from starts it from this run's weights."
+            )
+        listed = "".join(f"\n  {change}" for change in real)
+        raise ConfigError(f"{folder.path} holds a run with other settings:{listed}\n{advice}")
+    return changes
+
+
+def changed_circumstances(experiment: Experiment, record: dict[str, Any]) -> list[Change]:
+    """The libraries, hardware and user's modules that are not what `record` says."""
+    return [
+        Change(f"{group}.{name}", record[group].get(name), value)
+        for group, values in _circumstances(experiment).items()
+        for name, value in values.items()
+        if record.get(group, {}).get(name, value) != value
+    ]
+
+
+def updated_record(
+    experiment: Experiment, record: dict[str, Any], changes: Sequence[Change], step: int
+) -> dict[str, Any]:
+    """`record` with today's circumstances, and the changes that led to them."""
+    time = _now()
+    entries = [
+        {"time": time, "step": step, "key": c.key, "old": c.old, "new": c.new} for c in changes
+    ]
+    groups = {name: record.get(name, {}) | now for name, now in _circumstances(experiment).items()}
+    history = [*record.get("changes", []), *entries]
+    return record | groups | {"threads": experiment.threads, "changes": history}

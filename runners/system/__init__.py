@@ -1,0 +1,1 @@
+"""The machine and the process: memory, threads, devices, signals, paths and messages."""

@@ -1,0 +1,51 @@
+"""Lines for the user, and pieces of them."""
+
+import contextlib
+import difflib
+import os
+import sys
+from collections.abc import Iterable
+
+PLAIN_SECONDS = 30
+"""Time between lines of progress, where the output is no terminal."""
+
+
+def nearest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:
+    """The choice most like `word`, if any is close."""
+    by_lower = {choice.lower(): choice for choice in choices}
+    matches = difflib.get_close_matches(word.lower(), by_lower, n=1, cutoff=cutoff)
+    return by_lower[matches[0]] if matches else None
+
+
+def suggest(word: str, choices: Iterable[str], otherwise: str = "") -> str:
+    """' Did you mean X?', to end a message with."""
+    match = nearest(word, choices)
+    return f" Did you mean {match}?" if match else f" {otherwise}".rstrip()
+
+
+def warn(message: str) -> None:
+    print(f"warning: {message}", file=sys.stderr, flush=True)
+
+
+def note(message: str) -> None:
+    print(f"note: {message}", file=sys.stderr, flush=True)
+
+
+def duration(seconds: float) -> str:
+    minutes, hours = seconds / 60, seconds / 3600
+    if hours >= 48:
+        return f"{hours / 24:.1f} days"
+    if minutes >= 60:
+        return f"{int(hours)} h {int(minutes % 60):02d} min"
+    return f"{minutes:.0f} min" if seconds >= 90 else f"{seconds:.0f} s"
+
+
+def say(text: str) -> None:
+    """Prints a line. A reader that has gone, as after Ctrl-C in a pipeline, does not stop a run."""
+    try:
+        print(text, flush=True)
+    except UnicodeEncodeError:
+        print(text.encode("ascii", "backslashreplace").decode(), flush=True)
+    except BrokenPipeError:
+        with contextlib.suppress(OSError):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,0 +1,34 @@
+"""SIGTERM and Ctrl-C."""
+
+import contextlib
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any
+
+
+@contextlib.contextmanager
+def handled_by(handler: Callable[[int, Any], None]) -> Iterator[None]:
+    numbers = (signal.SIGTERM, signal.SIGINT)
+    if threading.current_thread() is not threading.main_thread():
+        numbers = ()  # type: ignore[assignment]
+    before = {number: signal.signal(number, handler) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, previous in before.items():
+            signal.signal(number, previous)
+
+
+def exiting_at_once() -> contextlib.AbstractContextManager[None]:
+    """For start-up, when there is nothing to save. An exception could get lost in an import."""
+    return handled_by(lambda number, _: os._exit(128 + number))
+
+
+@contextlib.contextmanager
+def deferred() -> Iterator[list[int]]:
+    """Only collects the signals, for a loop to act on between two steps."""
+    received: list[int] = []
+    with handled_by(lambda number, _: received.append(number)):
+        yield received

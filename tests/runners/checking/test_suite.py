@@ -1,0 +1,83 @@
+"""`benchmarks/check_configs.py` runs the check on every shipped config."""
+
+import pytest
+
+from agents import EvolutionAgent
+from runners.checking import suite
+from runners.config.bindings import Config
+from tests.processes import ROOT, Command
+from tests.support import USER, assert_refused, snapshot
+
+
+def check(config, *bindings, cwd=USER):
+    flags = [f"--gin_bindings={binding}" for binding in ("Runner.threads = 1", *bindings)]
+    return Command("check", [f"--gin_files={config}", *flags], cwd).wait(300)
+
+
+def lines(result, status):
+    return [line for line in result.stdout.splitlines() if line.startswith(status)]
+
+
+def test_the_tutorials_variant_passes_and_nothing_is_written(tmp_path):
+    result = check(ROOT / "examples/advantage_learning.gin", cwd=tmp_path)
+    assert result.status == 0, result.stdout + result.stderr
+    assert "10 passed, 0 failed, 0 skipped." in result.stdout
+    assert "DQNAgent.gamma=0.5" in lines(result, "Swapped")[1]
+    assert not snapshot(tmp_path)
+
+
+def test_another_family_gets_the_checks_that_apply():
+    result = check("es.gin")
+    assert result.status == 0, result.stdout + result.stderr
+    assert "5 passed, 0 failed, 5 skipped." in result.stdout
+
+
+def test_the_agent_sees_rewards_clipped_as_in_a_run(monkeypatch):
+    rewards, observe = [], EvolutionAgent.observe
+
+    def noting(self, transitions):
+        rewards.extend(transitions.rewards)
+        observe(self, transitions)
+
+    monkeypatch.setattr(EvolutionAgent, "observe", noting)
+    bindings = ["Runner.threads=1", "Runner.clip_rewards=True", "EvolutionAgent.population_size=4"]
+    assert suite.check(Config(["es.gin"], bindings, "Pendulum-v1")) == 0
+    assert min(rewards) == pytest.approx(-1, abs=0.01)  # Pendulum's own go down to -16
+
+
+BROKEN = {  # in the order of the checks: the one that must fail, and the cause that it must give
+    "PastTheEnd": ("learns a constant reward", "bootstraps past the end"),
+    "Shuffled": ("depends on the observation", "mixed across the batch"),
+    "AnyAction": ("learns the best action", "batch.actions"),
+    "Undiscounted": ("learns the discount", "batch.discounts"),
+    "EndsAtTheLimit": ("time limit", "as a termination"),
+    "ForgottenLayer": ("every trainable weight moves", "of self.extra"),
+    "Misspelt": ("each overridden hook is called", "Did you mean _target?"),
+    "Retracing": ("nothing retraces", "changing Python number"),
+    "Counting": ("no Python state changes", "self.losses_seen changes"),
+    "Annealing": ("no Python state changes", "self.steps changes during training"),
+    "HiddenState": ("a resume is exact", "`transient`"),
+    "Unseeded": ("a resume is exact", "unseeded generator"),
+}
+
+
+@pytest.mark.parametrize(
+    "variants",  # stacked, to save time
+    [
+        "PastTheEnd Misspelt Retracing",
+        "Shuffled ForgottenLayer Counting",
+        "AnyAction HiddenState",
+        "Undiscounted Annealing",
+        "EndsAtTheLimit Unseeded",
+    ],
+)
+def test_each_broken_variant_fails_one_check_for_its_own_reason(variants):
+    stacked = ", ".join(f"@{name}" for name in variants.split())
+    result = check("cartpole.gin", "import broken", f"create_agent.variants = [{stacked}]")
+    assert result.status == 1 and "Traceback" not in result.stderr, result.stderr
+    for name, line in zip(variants.split(), lines(result, "FAILED"), strict=True):
+        assert all(text in line for text in BROKEN[name]), result.stdout
+
+
+def test_a_mistake_in_the_config_is_refused_as_in_training():
+    assert_refused(check("cartpole.gin", "FBAgent.k = 3"), "nothing in this run uses FBAgent.k")

@@ -1,0 +1,20 @@
+import pytest
+
+from agents import ConfigError
+from runners.run import memory
+from runners.system import machine
+from tests.support import build
+
+
+def test_the_memory_check_knows_about_compression_and_the_length_of_the_run(monkeypatch):
+    monkeypatch.setattr(machine, "memory_limit", lambda: machine.memory_in_use() + 4 * 10**9)
+    monkeypatch.setattr(machine, "memory_free", lambda: 3 * 10**9)
+    small = ("q_network.torso = @conv_torso",)
+    assert memory.check(build("base.gin", *small)) == []  # 7 GB if Pong did not compress
+    noise = {"game": "my_envs:Noise-v0"}  # 21 kB a frame
+    with pytest.raises(ConfigError, match=r"base.gin:\d+: .* 21.2 GB.*replay_capacity = 130_000"):
+        memory.check(build("base.gin", *small, **noise))
+    short = (*small, "Runner.num_iterations = 1")
+    assert memory.check(build("base.gin", *short, "Runner.training_steps = 1e5", **noise)) == []
+    (warning,) = memory.check(build("base.gin", *short, "Runner.training_steps = 16e4", **noise))
+    assert "may need up to 3.4 GB" in warning

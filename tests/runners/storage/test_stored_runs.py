@@ -1,0 +1,34 @@
+"""Run folders that earlier releases wrote. Never regenerate them: add a folder for a new format."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+import runners
+from tests.processes import Command
+from tests.support import DATA, train_well
+
+FOLDERS = sorted(path.parent for path in DATA.glob("format*/*/run.json"))
+
+
+def test_there_is_one_for_each_family():
+    families = "atari prioritized actor_critic sac evolution c51 qr iqn ez_greedy"
+    assert set(families.split()) <= {folder.name for folder in FOLDERS}
+
+
+@pytest.mark.parametrize("stored", FOLDERS, ids=lambda path: f"{path.parent.name}/{path.name}")
+def test_a_stored_run_evaluates_and_resumes(stored, tmp_path):
+    folder = shutil.copytree(stored, tmp_path / "run")
+    expected = json.loads(stored.with_suffix(".json").read_text())
+    output = Command("evaluate", [f"--base_dir={folder}", "--best", "--episodes=1"]).succeed()
+    assert "(1 episodes)" in output
+    assert (
+        f"resuming at step {expected['stopped_at']:,}"
+        in train_well(folder / "config.gin", folder).stdout
+    )
+    assert (folder / "episodes.csv").read_bytes().startswith((stored / "episodes.csv").read_bytes())
+    # The unbroken run's final weights, from that release, up to another processor's rounding.
+    weights = runners.load(folder).agent.policy_network.get_weights()
+    np.testing.assert_allclose(weights[-2].ravel(), expected["last_kernel"], atol=2e-3)
