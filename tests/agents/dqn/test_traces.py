@@ -1,4 +1,4 @@
-"""The original base, fb and miim agents, step by step. Every setting comes from the file."""
+"""base, fb and miim against a recording made on Dopamine. Every setting comes from the file."""
 
 import json
 
