@@ -46,6 +46,7 @@ setup(
         "scipy>=1.13",
         "tensorboard>=2.20",
         "tensorflow>=2.20",
+        "threadpoolctl>=3.5",
         "tqdm>=4.66",
         "zstandard>=0.22",
     ],

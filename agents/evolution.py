@@ -7,14 +7,14 @@ import gin
 import keras
 import numpy as np
 import tensorflow as tf
-from annotated_types import Ge
+from annotated_types import Interval
 from gymnasium import spaces
 
 from agents.errors import ConfigError
 from agents.graph.acting import pad_batch
 from agents.optimizers import FusedAdam, OptimizerSetting, create_optimizer
 from agents.protocol import Agent
-from agents.settings import Positive
+from agents.settings import MAX_ENVS, Positive
 from agents.task import Observations, Policy, Task, Transitions
 from networks import evolution_policy
 from networks.layers import standardizers
@@ -56,7 +56,7 @@ class EvolutionAgent(Agent):
         task: Task,
         network: Callable[..., Any] = evolution_policy,
         optimizer: OptimizerSetting = FusedAdam,
-        population_size: Annotated[int, Ge(2)] = 100,
+        population_size: Annotated[int, Interval(ge=2, le=MAX_ENVS)] = 100,
         sigma: Positive = 0.05,
         mirrored: bool = False,
         rank_shaping: bool = False,
@@ -82,6 +82,7 @@ class EvolutionAgent(Agent):
                 "Evolution has no warm-up to standardise observations by. Use @mlp_torso with"
                 " mlp_torso.standardize = False, or @nature_torso."
             )
+        self._warn_of_unused_parts()
         weights = self.network.trainable_variables
         self.optimizer = create_optimizer(optimizer)
         self.optimizer.build(weights)
@@ -135,6 +136,22 @@ class EvolutionAgent(Agent):
     @property
     def policy_network(self) -> keras.Model:
         return self.network
+
+    def _warn_of_unused_parts(self) -> None:
+        """Evolution only plays its network, and learns from nothing but the returns."""
+
+        def call(observations: tf.Tensor, training: bool) -> Any:
+            return self.network(observations, training=training), self.network.losses
+
+        trace = tf.function(call, autograph=False).get_concrete_function
+        playing, training = (trace(self._observation_spec(2), mode) for mode in (False, True))
+        if training.structured_outputs[1]:
+            self.warn("The network adds losses, but evolution ignores them. Remove them.")
+        if len(playing.graph.get_operations()) != len(training.graph.get_operations()):
+            self.warn(
+                "Evolution never calls its network in training mode, so dropout is off and batch"
+                " normalisation keeps its first statistics. Use layer normalisation instead."
+            )
 
     def _actions(self, outputs: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         if self._bounds is None:  # the Gumbel trick samples from the softmax

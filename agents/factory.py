@@ -13,6 +13,7 @@ from agents.errors import ConfigError
 from agents.protocol import Agent
 from agents.task import Task
 from networks import HeadError, ObservationError
+from networks.images import ImageError, coming_from
 
 
 def _family(cls: type[Agent]) -> type[Agent]:
@@ -80,11 +81,15 @@ def create_agent(
       agent: the agent's class.
       variants: more subclasses of the same family, stacked on it.
     """
+    notes: list[str] = []
     try:
-        instance = stack(agent, variants)(task=task)
+        with coming_from(task.observation_space, notes.append):
+            instance = stack(agent, variants)(task=task)
     except ObservationError as error:
         raise task.mismatch(str(error).splitlines()[0]) from None
-    except HeadError as error:
+    except (HeadError, ImageError) as error:
         raise ConfigError(str(error)) from None
+    for message in notes:
+        instance.warn(message)
     instance.build()
     return instance

@@ -54,3 +54,8 @@ def require_shape(what: str, tensor: tf.Tensor, shape: Sequence[int | None]) -> 
     """Stops [B] and [B, 1] from broadcasting in silence."""
     if not tensor.shape.is_compatible_with(shape):
         raise ConfigError(f"{what} has shape {tensor.shape}, but must have shape {tuple(shape)}.")
+
+
+def mean_of_added(added: Sequence[tf.Tensor]) -> tf.Tensor:
+    """One scalar for what a network's regularizers and `add_loss` gave."""
+    return tf.reduce_mean([tf.cast(tf.reduce_mean(each), tf.float32) for each in added])

@@ -31,6 +31,7 @@ class OffPolicyAgent(Agent):
         self.gamma = gamma
         self.update_horizon = update_horizon
         self.bootstrap_on_time_limit = bootstrap_on_time_limit
+        self._baked.note(self, "the replay", "gamma", "update_horizon")
         self.updates = 0
         self._unscheduled = 0
         discrete = isinstance(task.action_space, spaces.Discrete)
@@ -93,15 +94,21 @@ class OffPolicyAgent(Agent):
     def _networks(self) -> Sequence[keras.Model]:
         """Every network that takes raw observations."""
 
+    @staticmethod
+    def _multiple_after(step: int, period: int) -> int:
+        return (max(step, 0) // period + 1) * period
+
     def _compile_update(self, xla: bool) -> None:
         size = self.replay.batch_size
         observations, numbers = self._observation_spec(size), tf.TensorSpec([size])
         actions = tf.TensorSpec([size, *self._action_spec.shape], self._action_spec.dtype)
         self._batch_specs = Batch(observations, actions, numbers, numbers, observations, numbers)
 
+        uses_priorities = self.replay.sampler.uses_priorities
+
         def train_op(*fields: tf.Tensor) -> Any:
             loss, errors = self._train_op(Batch(*fields))
-            errors = [errors] if self.replay.sampler.uses_priorities else []
+            errors = [errors] if uses_priorities else []
             return tf.concat([[loss], *errors], axis=0), self._passengers()
 
         self._run_train_op = self.compile(train_op, *self._batch_specs, xla=xla)

@@ -1,6 +1,7 @@
 """Optimizers that update each weight in one fused kernel, and an adapter for Keras' own."""
 
 import abc
+import math
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any, TypeAlias
 
@@ -8,10 +9,13 @@ import gin
 import keras
 import tensorflow as tf
 
+from agents.errors import ConfigError
 from agents.settings import Decay, NonNegative, Positive
 
 LearningRate = NonNegative | Callable[[Annotated[tf.Tensor, "updates"]], tf.Tensor]
 """A constant, or a function of the number of updates so far."""
+_SCHEDULE = keras.optimizers.schedules.LearningRateSchedule
+_NEGATIVE = ("learning_rate_power", "beta_2_decay", "muon_b")  # by Keras' own defaults
 
 
 class Optimizer(abc.ABC):
@@ -61,7 +65,12 @@ class _Fused(Optimizer):
 
 @gin.configurable
 class FusedAdam(_Fused):
-    """Adam with TensorFlow 1's arithmetic: epsilon is added before the bias correction."""
+    """Adam. It adds epsilon before the bias correction, as TensorFlow 1 does.
+
+    With `epsilon_after_correction`, it does as the paper, optax and PyTorch do.
+    """
+
+    transient = ("epsilon_after_correction",)
 
     def __init__(
         self,
@@ -70,8 +79,10 @@ class FusedAdam(_Fused):
         beta2: Decay = 0.999,
         epsilon: Positive = 1e-8,
         global_clipnorm: Positive | None = None,
+        epsilon_after_correction: bool = False,
     ) -> None:
         super().__init__(learning_rate, global_clipnorm)
+        self.epsilon_after_correction = epsilon_after_correction
         self.beta1 = float(beta1)
         self.beta2 = float(beta2)
         self.epsilon = float(epsilon)
@@ -81,9 +92,10 @@ class FusedAdam(_Fused):
 
     def _step(self, rate: tf.Tensor, count: tf.Tensor) -> Callable[..., Any]:
         power1, power2 = self.beta1**count, self.beta2**count
+        epsilon = self.epsilon * (tf.sqrt(1 - power2) if self.epsilon_after_correction else 1)
         return lambda variable, gradient, m, v: tf.raw_ops.ResourceApplyAdam(
             var=variable, m=m, v=v, beta1_power=power1, beta2_power=power2, lr=rate,
-            beta1=self.beta1, beta2=self.beta2, epsilon=self.epsilon, grad=gradient,
+            beta1=self.beta1, beta2=self.beta2, epsilon=epsilon, grad=gradient,
         )  # fmt: skip
 
 
@@ -91,8 +103,11 @@ class FusedAdam(_Fused):
 class FusedRMSProp(_Fused):
     """RMSProp as TensorFlow 1 has it: w -= rate * g / sqrt(ms - mg ** 2 + epsilon).
 
-    The mean square starts at 1. Keras' starts at 0, which makes its first steps far larger.
+    The mean square starts at 1. Keras' and optax's start at 0, which makes their first steps far
+    larger.
     """
+
+    transient = ("initial_mean_square",)
 
     def __init__(
         self,
@@ -102,15 +117,17 @@ class FusedRMSProp(_Fused):
         epsilon: Positive = 1e-5,
         centered: bool = True,
         global_clipnorm: Positive | None = None,
+        initial_mean_square: NonNegative = 1.0,
     ) -> None:
         super().__init__(learning_rate, global_clipnorm)
+        self.initial_mean_square = float(initial_mean_square)
         self.decay = float(decay)
         self.momentum = float(momentum)
         self.epsilon = float(epsilon)
         self.centered = centered
 
     def build(self, variables: Sequence[Any]) -> None:
-        self._create_slots(variables, *((1.0, 0.0, 0.0) if self.centered else (1.0, 0.0)))
+        self._create_slots(variables, self.initial_mean_square, *[0.0] * (1 + self.centered))
 
     def _step(self, rate: tf.Tensor, count: tf.Tensor) -> Callable[..., Any]:
         shared = {"lr": rate, "rho": self.decay, "momentum": self.momentum, "epsilon": self.epsilon}
@@ -138,7 +155,27 @@ def create_optimizer(setting: OptimizerSetting) -> Optimizer:
     """Accepts one of ours or one of Keras', bound with or without `()`."""
     kinds = (Optimizer, keras.optimizers.Optimizer)
     optimizer = setting if isinstance(setting, kinds) else setting()
-    return optimizer if isinstance(optimizer, Optimizer) else _KerasOptimizer(optimizer)
+    if isinstance(optimizer, keras.optimizers.Optimizer):
+        _check_keras_settings(type(optimizer).__name__, optimizer.get_config())
+        return _KerasOptimizer(optimizer)
+    if isinstance(rate := getattr(optimizer, "learning_rate", None), _SCHEDULE):
+        _check_keras_settings(type(rate).__name__, rate.get_config())
+    return optimizer
+
+
+def _check_keras_settings(name: str, settings: dict[str, Any]) -> None:
+    """Keras itself takes a negative rate, and a decay that makes its averages explode."""
+    kind = "keras.optimizers" + ".schedules" * hasattr(keras.optimizers.schedules, name)
+    for key, value in settings.items():
+        if isinstance(value, dict) and "class_name" in value:
+            _check_keras_settings(value["class_name"], value["config"])
+        highest = 1 if key in ("beta_1", "beta_2", "rho", "momentum") else math.inf
+        numbers = [each for each in tf.nest.flatten(value) if isinstance(each, int | float)]
+        if key not in _NEGATIVE and not all(0 <= number < highest for number in numbers):
+            raise ConfigError(
+                f"{kind}.{name}.{key} is {', '.join(f'{n:g}' for n in numbers)}, but must be at"
+                f" least 0 and {'below 1' if highest == 1 else 'finite'}."
+            )
 
 
 def _register_keras_classes(module: Any, base: type, name: str) -> None:
@@ -149,9 +186,5 @@ def _register_keras_classes(module: Any, base: type, name: str) -> None:
 
 
 _register_keras_classes(keras.optimizers, keras.optimizers.Optimizer, "optimizers")
-_register_keras_classes(
-    keras.optimizers.schedules,
-    keras.optimizers.schedules.LearningRateSchedule,
-    "optimizers.schedules",
-)
+_register_keras_classes(keras.optimizers.schedules, _SCHEDULE, "optimizers.schedules")
 _register_keras_classes(keras.initializers, keras.initializers.Initializer, "initializers")

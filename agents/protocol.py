@@ -2,6 +2,7 @@
 
 import abc
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, ClassVar
 
 import keras
@@ -10,6 +11,7 @@ import tensorflow as tf
 
 from agents.graph import internals
 from agents.graph.acting import pad_batch as pad_batch
+from agents.graph.baked import Baked
 from agents.graph.compiled import Compiled
 from agents.graph.metrics import Metrics
 from agents.task import Observations, Policy, Stream, Task, Transitions
@@ -28,13 +30,22 @@ class Agent(abc.ABC):
       notes: the warnings given so far.
     """
 
-    transient: ClassVar[tuple[str, ...]] = ("task", "notes", "num_envs", "_compiled", "_built")
+    transient: ClassVar[tuple[str, ...]] = (
+        "task",
+        "notes",
+        "num_envs",
+        "_compiled",
+        "_built",
+        "_baked",
+    )
     replacing_hooks: ClassVar[tuple[str, ...]] = ()
     """Hooks that only one of several stacked variants may override."""
     overruled_settings: ClassVar[tuple[str, ...]] = ()
     """`Runner` settings that this agent decides for itself."""
     idle_settings: ClassVar[tuple[str, ...]] = ()
     """Settings of its base class that this agent's hooks never read."""
+    fixed_settings: ClassVar[tuple[str, ...]] = ()
+    """Settings of a user's class that its saved state depends on. No resume may change them."""
 
     replay: ReplayBuffer | None = None
 
@@ -57,6 +68,7 @@ class Agent(abc.ABC):
         self._update_rng = task.rng(Stream.UPDATES)
         self._compiled: list[Compiled] = []
         self._built = False
+        self._baked = Baked()
         keras.utils.set_random_seed(int(task.rng(Stream.WEIGHTS).integers(2**31)))
         self._metrics = Metrics()
         if internals.MISSING:
@@ -102,6 +114,12 @@ class Agent(abc.ABC):
 
     def metrics(self) -> dict[str, float | np.ndarray]:
         """What was logged since the last call: means, and arrays for histograms."""
+        for name, reader in self._baked.changed(self).items():
+            self.warn(
+                f"self.{name} has changed, but {reader} keeps what it was at the start. Keep a"
+                " changing number in a tf.Variable, and give a network new weights with"
+                " set_weights. gamma and update_horizon can only be bound."
+            )
         return self._metrics.drain()
 
     def log(self, name: str, value: Any) -> None:
@@ -117,7 +135,8 @@ class Agent(abc.ABC):
         self, function: Callable[..., Any], *specs: tf.TensorSpec, xla: bool = False
     ) -> Compiled:
         """Wraps `function` to run as a graph, which is traced once, after all constructors."""
-        self._compiled.append(Compiled(function, specs, self._update_rng, xla))
+        tracing = partial(self._baked.noting, self)
+        self._compiled.append(Compiled(function, specs, self._update_rng, xla, tracing))
         return self._compiled[-1]
 
     def build(self) -> None:
@@ -130,6 +149,10 @@ class Agent(abc.ABC):
 
     def _build(self) -> None:  # noqa: B027
         """Set-up that must wait for the constructors of subclasses."""
+
+    def _first_steps(self) -> dict[str, int]:
+        """For each warm-up and period, by its gin name, the step at which it first acts."""
+        return {}
 
     def _observation_spec(self, batch_size: int | None = None) -> tf.TensorSpec:
         space = self.task.observation_space

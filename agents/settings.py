@@ -10,3 +10,7 @@ Fraction = Annotated[float, Interval(ge=0, le=1)]
 Decay = Annotated[float, Interval(ge=0, lt=1)]
 Positive = Annotated[float, Gt(0)]
 NonNegative = Annotated[float, Ge(0)]
+
+MAX_ENVS = 100_000
+NO_BOUND = 1e15
+"""A space's bound beyond this, such as the largest float32, stands for none."""

@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium import spaces
 
 from agents.errors import ConfigError
+from agents.settings import NO_BOUND
 
 Policy = Callable[[np.ndarray], np.ndarray]
 """A batch of observations -> a batch of actions."""
@@ -61,10 +62,10 @@ class Task:
         """The lowest and highest continuous action, for an agent that needs them."""
         if not isinstance(self.action_space, spaces.Box):
             raise self.mismatch(f"{agent} needs continuous actions, and these are discrete")
-        if not self.action_space.is_bounded():
+        if not (np.abs([self.action_space.low, self.action_space.high]) < NO_BOUND).all():
             raise ConfigError(
                 f"{agent} needs bounded actions, but those of {self.name} are"
-                f" {self.action_space}. Give its action space finite bounds."
+                f" {self.action_space}. Give its action space real, finite bounds."
             )
         return self.action_space.low, self.action_space.high
 

@@ -7,12 +7,21 @@ from networks.control import (
     gaussian_actor,
 )
 from networks.heads import dueling_head, linear_head
+from networks.images import Images
 from networks.layers import NoisyDense, Standardize, decorrelation
 from networks.q_network import HeadError, cosine_embedding, q_network
-from networks.torsos import ObservationError, conv_torso, impala_torso, mlp_torso, nature_torso
+from networks.torsos import (
+    ObservationError,
+    conv_torso,
+    fourier_torso,
+    impala_torso,
+    mlp_torso,
+    nature_torso,
+)
 
 __all__ = [
     "HeadError",
+    "Images",
     "NoisyDense",
     "ObservationError",
     "Standardize",
@@ -23,6 +32,7 @@ __all__ = [
     "deterministic_actor",
     "dueling_head",
     "evolution_policy",
+    "fourier_torso",
     "gaussian_actor",
     "impala_torso",
     "linear_head",

@@ -4,34 +4,39 @@ A distributional agent passes `atoms`, and gets that many outputs for each actio
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from functools import partial
+from typing import Annotated, Any
 
 import gin
 import keras
+from annotated_types import Ge
 from keras import ops
 
 from networks.layers import NoisyDense
 from networks.torsos import Initializer, Size, fresh
 
 Head = Callable[[Any, int], Any]
+Noise = Annotated[float, Ge(0)]
 
 
 def linear(
-    features: Any, size: int, initializer: Initializer = "glorot_uniform", noisy: bool = False
-) -> Any:
+    features: Any, size: int, initializer: Initializer = "glorot_uniform", noisy: bool = False,
+    initial_noise: float = 0.5, bias: bool = True,
+) -> Any:  # fmt: skip
     if noisy:
-        return NoisyDense(size, dtype="float32")(features)
-    layer = keras.layers.Dense(size, kernel_initializer=fresh(initializer), dtype="float32")
+        return NoisyDense(size, initial_noise, dtype="float32")(features)
+    layer = keras.layers.Dense(size, None, bias, fresh(initializer), dtype="float32")
     return layer(features)
 
 
-def _stream(
-    x: Any, size: int, atoms: int | None, hidden: Sequence[int], initializer: Initializer,
-    noisy: bool,
-) -> Any:  # fmt: skip
-    for width in hidden:
-        x = ops.relu(linear(x, width, initializer, noisy))
-    x = linear(x, size * (atoms or 1), initializer, noisy)
+def _hidden(x: Any, widths: Sequence[int], layer: Head) -> Any:
+    for width in widths:
+        x = ops.relu(layer(x, width))
+    return x
+
+
+def _outputs(x: Any, size: int, atoms: int | None, layer: Head) -> Any:
+    x = layer(x, size * (atoms or 1))
     return x if atoms is None else ops.reshape(x, (-1, size, atoms))
 
 
@@ -43,6 +48,8 @@ def linear_head(
     hidden: Sequence[Size] = (),
     noisy: bool = False,
     atoms: int | None = None,
+    initial_noise: Noise = 0.5,
+    bias: bool = True,
 ) -> Any:
     """One value for each action. [B, F] -> [B, A].
 
@@ -50,8 +57,13 @@ def linear_head(
       initializer: a Keras initializer, or its name. Noisy layers have their own.
       hidden: the sizes of ReLU layers before the output.
       noisy: whether the head's layers are noisy (Fortunato et al., 2018).
+      initial_noise: their sigma_0.
+      bias: whether its layers have one. Noisy layers always do.
     """
-    return _stream(features, num_actions, atoms, hidden, initializer, noisy)
+    layer = partial(
+        linear, initializer=initializer, noisy=noisy, initial_noise=initial_noise, bias=bias
+    )
+    return _outputs(_hidden(features, hidden, layer), num_actions, atoms, layer)
 
 
 @gin.configurable(denylist=["features", "num_actions", "atoms"])
@@ -63,13 +75,18 @@ def dueling_head(
     hidden: Sequence[Size] = (),
     noisy: bool = False,
     atoms: int | None = None,
+    initial_noise: Noise = 0.5,
+    shared: Sequence[Size] = (),
 ) -> Any:
     """Q = V + A - mean(A) (Wang et al., 2016), or V + A if not `centred`. [B, F] -> [B, A].
 
-    The other settings are those of `linear_head`. V and A have hidden layers of their own.
+    The other settings are those of `linear_head`. V and A each have their own `hidden` layers,
+    after the `shared` ones.
     """
-    value = _stream(features, 1, atoms, hidden, initializer, noisy)
-    advantages = _stream(features, num_actions, atoms, hidden, initializer, noisy)
+    layer = partial(linear, initializer=initializer, noisy=noisy, initial_noise=initial_noise)
+    features = _hidden(features, shared, layer)
+    value = _outputs(_hidden(features, hidden, layer), 1, atoms, layer)
+    advantages = _outputs(_hidden(features, hidden, layer), num_actions, atoms, layer)
     if centred:
         advantages = advantages - ops.mean(advantages, axis=1, keepdims=True)
     return value + advantages

@@ -1,6 +1,9 @@
 """Layers that Keras lacks."""
 
+import contextlib
+import contextvars
 import weakref
+from collections.abc import Iterator
 from typing import Annotated, Any
 
 import gin
@@ -66,10 +69,23 @@ def standardizers(network: keras.Layer) -> list[Standardize]:
     return [layer for layer in Standardize.instances if layer.built and id(layer.mean) in weights]
 
 
+_noise = contextvars.ContextVar("noise", default=True)
+
+
+@contextlib.contextmanager
+def without_noise() -> Iterator[None]:
+    """Noisy layers that are called within this use their mean weights."""
+    token = _noise.set(False)
+    try:
+        yield
+    finally:
+        _noise.reset(token)
+
+
 class NoisyDense(keras.layers.Layer):
     """A dense layer with learned, factorised Gaussian noise (Fortunato et al., 2018).
 
-    Each call draws one noise for its whole batch, in training and in evaluation alike.
+    Each call draws one noise for its whole batch, whether or not it is in training mode.
     """
 
     def __init__(self, units: int, initial_noise: float = 0.5, **kwargs: Any) -> None:
@@ -89,6 +105,8 @@ class NoisyDense(keras.layers.Layer):
         self.bias, self.bias_deviation = mean_and_deviation(self.units)
 
     def call(self, inputs: Any) -> Any:
+        if not _noise.get():
+            return ops.matmul(inputs, self.kernel) + self.bias
         # tf.random follows the run's seed in a traced hook. Keras' generators keep their state
         # in a variable, which evaluation would then move.
         draws = tf.random.normal([inputs.shape[-1] + self.units])

@@ -9,6 +9,7 @@ import keras
 import numpy as np
 from annotated_types import Ge, Gt
 
+from networks.images import Images
 from networks.layers import Scale, Standardize
 
 Torso = Callable[[Any], Any]
@@ -22,6 +23,7 @@ InitializerName = Literal[
 Initializer: TypeAlias = InitializerName | Callable[..., keras.initializers.Initializer]
 
 _LARGEST_FLAT_IMAGE = 5000  # values; a small grid world still suits an MLP
+_MOST_FOURIER_FEATURES = 1_000_000
 
 
 class ObservationError(ValueError):
@@ -47,16 +49,14 @@ def _dense_stack(
     return x
 
 
-def _with_channels(images: Any) -> Any:
-    return (
-        images if len(images.shape) == 4 else keras.layers.Reshape((*images.shape[1:], 1))(images)
-    )
+def _scaled(images: Any) -> Any:
+    return Scale(1 / Images().white(images))(images)
 
 
 def _conv_stack(
     x: Any, layers: Sequence[tuple[int, int, int]], padding: str, initializer: Initializer
 ) -> Any:
-    x = _with_channels(x)
+    x = Images().with_channels_last(x)
     for filters, kernel, stride in layers:
         if padding == "valid" and min(x.shape[1:3]) < kernel:
             raise ObservationError(
@@ -83,7 +83,7 @@ def nature_torso(
     """The torso of Mnih et al. (2015), with Dopamine's SAME padding, and `hidden` dense layers."""
     require_images("nature_torso", observations)
     layers = ((32, 8, 4), (64, 4, 2), (64, 3, 1))
-    x = _conv_stack(Scale(1 / 255)(observations), layers, "same", initializer)
+    x = _conv_stack(_scaled(observations), layers, "same", initializer)
     return _dense_stack(x, hidden, "relu", False, initializer)
 
 
@@ -106,7 +106,7 @@ def impala_torso(
     def convolve(x: Any, filters: int) -> Any:
         return keras.layers.Conv2D(filters, 3, 1, "same", kernel_initializer=fresh(initializer))(x)
 
-    x = _with_channels(Scale(1 / 255)(observations))
+    x = Images().with_channels_last(_scaled(observations))
     for filters in channels:
         x = keras.layers.MaxPooling2D(3, 2, "same")(convolve(x, filters))
         for _ in range(2):
@@ -130,10 +130,11 @@ def conv_torso(
       layers: (filters, kernel, stride) of each unpadded convolution.
       hidden: the sizes of the dense layers after them.
       layer_norm: whether each dense layer is normalised before its ReLU.
-      deviation: the centred pixels are divided by this.
+      deviation: the centred pixels are divided by this many grey levels, of 255.
       initializer: a Keras initializer, or its name.
     """
     require_images("conv_torso", observations)
+    deviation *= Images().white(observations) / 255
     x = _conv_stack(Standardize(deviation)(observations), layers, "valid", initializer)
     return _dense_stack(x, hidden, "relu", layer_norm, initializer)
 
@@ -166,11 +167,38 @@ def mlp_torso(
         x = Scale(1.0)(x)
     if len(shape) != 1:
         x = keras.layers.Flatten()(x)
-    if bounds is not None:
-        if len(bounds) != x.shape[1] or not all(low < high for low, high in bounds):
-            raise ObservationError(
-                f"mlp_torso.bounds needs a low below a high for each of the {x.shape[1]} inputs"
-            )
-        low, high = np.array(bounds, np.float32).T
-        x = (x - (high + low) / 2) * (2 / (high - low))
-    return _dense_stack(x, hidden, activation, layer_norm, initializer)
+    return _dense_stack(
+        _rescaled("mlp_torso", x, bounds), hidden, activation, layer_norm, initializer
+    )
+
+
+@gin.configurable(denylist=["observations"])
+def fourier_torso(
+    observations: Any, order: Size = 3, bounds: Sequence[tuple[float, float]] | None = None
+) -> Any:
+    """The Fourier basis of Konidaris et al. (2011), without its constant. It has no weights.
+
+    Args:
+      order: the highest multiple of each input.
+      bounds: (low, high) for each input, which is rescaled from there to [0, 1].
+    """
+    x = keras.layers.Flatten()(Scale(1.0)(observations))
+    if x.shape[1] * math.log(order + 1) > math.log(_MOST_FOURIER_FEATURES):
+        raise ObservationError(
+            f"fourier_torso.order gives over {_MOST_FOURIER_FEATURES:,} features here"
+        )
+    x = x if bounds is None else (_rescaled("fourier_torso", x, bounds) + 1) / 2
+    multiples = np.indices([order + 1] * x.shape[1], np.float32).reshape(x.shape[1], -1)
+    return keras.ops.cos(keras.ops.matmul(x, np.pi * multiples[:, 1:]))
+
+
+def _rescaled(torso: str, x: Any, bounds: Sequence[tuple[float, float]] | None) -> Any:
+    """From `bounds`, if there are any, to [-1, 1]."""
+    if bounds is None:
+        return x
+    if len(bounds) != x.shape[1] or not all(low < high for low, high in bounds):
+        raise ObservationError(
+            f"{torso}.bounds needs a low below a high for each of the {x.shape[1]} inputs"
+        )
+    low, high = np.array(bounds, np.float32).T
+    return (x - (high + low) / 2) * (2 / (high - low))

@@ -11,7 +11,7 @@ if not hidden_package():  # each command reports that
 if TYPE_CHECKING:
     from runners.run.loading import Run
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 
 def load(base_dir: str | os.PathLike[str], best: bool = False) -> "Run":

@@ -1,5 +1,6 @@
 """Small pieces that many tests share."""
 
+import contextlib
 import os
 import time
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import gin
 import keras
 import numpy as np
+import pytest
 import tensorflow as tf
 from gymnasium import spaces
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
@@ -15,6 +17,9 @@ from agents import Task, Transitions
 from replay import Batch
 from runners.config.bindings import Config
 from runners.run.experiment import Experiment
+from runners.run.loop import TrainingLoop
+from runners.run.stepping import play
+from runners.storage.folder import RunFolder
 from tests.processes import Command, train_flags
 
 DATA = Path(__file__).parent / "data"
@@ -117,3 +122,38 @@ def transitions(observation, action, reward, count=1, truncated=False):
         np.arange(count), observations, np.array([action] * count), np.full(count, float(reward)),
         observations, np.zeros(count, bool), ends, ends,
     )  # fmt: skip
+
+
+def run_steps(experiment, steps):
+    """Trains an experiment's agent in this process, with no run folder. Returns its pool."""
+    agent = experiment.agent
+    pool = experiment.make_pool(agent.num_envs, 0)
+    pool.reset()
+    for _ in range(steps // agent.num_envs):
+        agent.observe(play(agent, pool, range(agent.num_envs), False)[0])
+        agent.learn()
+    return pool
+
+
+def train_here(folder, *args, **kwargs):
+    """Starts or resumes a run in this process, which is quicker. Returns its experiment."""
+    experiment = build(*args, **kwargs)
+    run = RunFolder(folder)
+    folder.mkdir(exist_ok=True)
+    run.write_record({"id": "test"})
+    run.write_config(experiment.config_text)
+    run.write_modules(experiment.modules)
+    loop = TrainingLoop(experiment, run)
+    with contextlib.closing(loop):
+        if run.checkpoints.numbered():
+            loop.resume(run.checkpoints.read(None, print))
+        else:
+            loop.start()
+        loop.run()
+    return experiment
+
+
+def slow_but_for(cases, *quick):
+    """Parameters, of which only those whose text ends with one of `quick` run in `make test`."""
+    marks = {True: (), False: pytest.mark.slow}
+    return [pytest.param(case, marks=marks[str(case).endswith(quick)]) for case in cases]

@@ -63,6 +63,7 @@ assert settings() == before, (settings(), before)
 """
 
 
+@pytest.mark.slow
 def test_importing_gimlet_and_loading_a_run_leave_tensorflow_as_it_was(monkeypatch):
     monkeypatch.delenv("TF_ENABLE_ONEDNN_OPTS")
     command = [sys.executable, "-c", SETTINGS, DATA / "format1/sac"]

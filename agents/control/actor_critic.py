@@ -58,14 +58,14 @@ class ActorCriticAgent(ContinuousAgent):
         next_values = self.critic([batch.next_observations, next_actions])
         targets = batch.rewards + batch.discounts * next_values
         critic_loss, errors = self._fit_critics([self.critic], batch, batch.actions, targets)
-        with tf.GradientTape() as tape:
-            actor_loss = self._actor_loss(batch, errors)
+        with self._learning(self.actor) as tape:
+            actor_loss = self._with_added(self._actor_loss(batch, errors))
         self._minimise(self.actor_optimizer, tape, actor_loss, self.actor.trainable_variables)
         self.log("Losses/ActorLoss", actor_loss)
         return critic_loss + actor_loss, tf.abs(errors)
 
     def _actor_loss(self, batch: Batch, td_errors: tf.Tensor) -> tf.Tensor:
-        mean = self.actor(batch.observations)
+        mean = self._outputs(self.actor, batch.observations)
         if self.weighting == "td_error":
             actions, weights = batch.actions, td_errors
         else:

@@ -1,8 +1,9 @@
 """What the actor-critic and SAC share: bounded actions, a warm-up, and critics Q(s, a)."""
 
 import abc
-from collections.abc import Callable, Sequence
-from typing import Any
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, ClassVar
 
 import gin
 import keras
@@ -34,8 +35,11 @@ class ContinuousAgent(OffPolicyAgent):
       epsilon_train: the chance of a uniform action after the warm-up.
       standardize_observations: whether to scale them by the warm-up's mean and deviation.
       bootstrap_on_time_limit: False treats a time limit as a termination.
+      training_mode: whether a network learns as in Keras: with `training=True`, its added losses,
+        and a target that follows all its weights.
     """
 
+    transient: ClassVar[tuple[str, ...]] = ("training_mode", "_learners", "_added_losses")
     actor: keras.Model
 
     def __init__(
@@ -51,6 +55,7 @@ class ContinuousAgent(OffPolicyAgent):
         epsilon_train: Fraction = 0.0,
         standardize_observations: bool = True,
         bootstrap_on_time_limit: bool = True,
+        training_mode: bool = True,
     ) -> None:
         self.low, self.high = task.action_bounds(type(self).__name__)
         super().__init__(task, gamma, update_horizon, bootstrap_on_time_limit)
@@ -59,6 +64,9 @@ class ContinuousAgent(OffPolicyAgent):
         self.epsilon_train = epsilon_train
         self.actor_optimizer = create_optimizer(actor_optimizer)
         self.critic_optimizer = create_optimizer(critic_optimizer)
+        self.training_mode = training_mode
+        self._learners: Sequence[keras.Model] = ()
+        self._added_losses: list[tf.Tensor] = []
         self._critic_fn = critic
         self._scaler = Standardize() if standardize_observations else keras.layers.Identity()
 
@@ -94,6 +102,33 @@ class ContinuousAgent(OffPolicyAgent):
         if self.steps >= self.min_replay_history and self.steps % self.update_period == 0:
             self._update()
 
+    def _first_steps(self) -> dict[str, int]:
+        warm_up, period = self.min_replay_history, self.update_period
+        return {
+            "ContinuousAgent.min_replay_history": warm_up,
+            "ContinuousAgent.update_period": self._multiple_after(warm_up - 1, period),
+        }
+
+    def _outputs(self, network: keras.Model, inputs: Any) -> Any:
+        """Calls a network, in training mode if `_learning` has named it."""
+        training = self.training_mode and network in self._learners
+        outputs = network(inputs, training=training)
+        self._added_losses += network.losses if training else []
+        return outputs
+
+    @contextlib.contextmanager
+    def _learning(self, *networks: keras.Model) -> Iterator[tf.GradientTape]:
+        """A tape for a loss of these networks. Within it, `_with_added` completes that loss."""
+        self._learners = networks
+        try:
+            with tf.GradientTape() as tape:
+                yield tape
+        finally:
+            self._learners, self._added_losses = (), []
+
+    def _with_added(self, loss: tf.Tensor) -> tf.Tensor:
+        return loss + losses.mean_of_added(self._added_losses) if self._added_losses else loss
+
     def _create_actor(self, outputs: Callable[[Any], Any]) -> keras.Model:
         observations = self._observation_input()
         return keras.Model(observations, outputs(self._scaler(observations)))
@@ -107,11 +142,11 @@ class ContinuousAgent(OffPolicyAgent):
         self, critics: Sequence[keras.Model], batch: Batch, actions: tf.Tensor, targets: tf.Tensor
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """One step on the mean squared error. Returns it, and the first critic's TD errors."""
-        with tf.GradientTape() as tape:
-            values = [critic([batch.observations, actions]) for critic in critics]
+        with self._learning(*critics) as tape:
+            values = [self._outputs(critic, [batch.observations, actions]) for critic in critics]
             losses.require_shape("The critic's output", values[0], targets.shape)
             errors = [tf.stop_gradient(targets) - value for value in values]
-            loss = tf.reduce_mean(batch.weights * tf.square(errors))
+            loss = self._with_added(tf.reduce_mean(batch.weights * tf.square(errors)))
         self._minimise(self.critic_optimizer, tape, loss, self._weights_of(critics))
         self.log("Losses/CriticLoss", loss)
         self.log("Train/MeanQ", values[0])

@@ -25,9 +25,13 @@ class SACAgent(ContinuousAgent):
       actor: observations, action size -> mean and log deviation, on Keras tensors.
       tau: how far each update moves the target critics towards the critics.
       initial_temperature: the first weight of the entropy.
-      target_entropy: what the temperature steers to. None means minus the action size.
+      target_entropy: what the temperature steers to. None means the next setting decides.
+      entropy_per_dimension: that target, for each dimension of the actions.
+      reward_scale: the critics learn the rewards times this.
       temperature_optimizer: `@FusedAdam()` or any other optimizer.
     """
+
+    transient = ("reward_scale",)
 
     def __init__(
         self,
@@ -37,11 +41,16 @@ class SACAgent(ContinuousAgent):
         initial_temperature: Positive = 1.0,
         target_entropy: float | None = None,
         temperature_optimizer: OptimizerSetting = FusedAdam,
+        entropy_per_dimension: float = -1.0,
+        reward_scale: Positive = 1.0,
         **kwargs: Any,
     ) -> None:
         super().__init__(*args, **kwargs)
         self.tau = tau
-        self.target_entropy = -len(self.low) if target_entropy is None else target_entropy
+        self.reward_scale = reward_scale
+        self.target_entropy = (
+            entropy_per_dimension * len(self.low) if target_entropy is None else target_entropy
+        )
         self.actor = self._create_actor(lambda x: actor(x, len(self.low)))
         self.critics = [self._create_critic() for _ in range(2)]
         self.target_critics = [self._create_critic() for _ in range(2)]
@@ -62,7 +71,7 @@ class SACAgent(ContinuousAgent):
 
     def _draw(self, observations: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """Reparameterised actions, [B, D], and their log densities, [B]."""
-        mean, log_deviation = self.actor(observations)
+        mean, log_deviation = self._outputs(self.actor, observations)
         noise = tf.random.normal(tf.shape(mean))
         raw = mean + tf.exp(log_deviation) * noise
         density = gaussian_log_density(noise, 0.0, 1.0) - tf.reduce_sum(log_deviation, axis=-1)
@@ -78,13 +87,13 @@ class SACAgent(ContinuousAgent):
 
     def _train_op(self, batch: Batch) -> tuple[tf.Tensor, tf.Tensor]:
         next_value, _ = self._soft_value(self.target_critics, batch.next_observations)
-        targets = batch.rewards + batch.discounts * next_value
+        targets = self.reward_scale * batch.rewards + batch.discounts * next_value
         actions = (batch.actions - self._middle) / self._reach
         critic_loss, errors = self._fit_critics(self.critics, batch, actions, targets)
 
-        with tf.GradientTape() as tape:
+        with self._learning(self.actor) as tape:
             value, density = self._soft_value(self.critics, batch.observations)
-            actor_loss = -tf.reduce_mean(value)
+            actor_loss = self._with_added(-tf.reduce_mean(value))
         self._minimise(self.actor_optimizer, tape, actor_loss, self.actor.trainable_variables)
 
         entropy = -tf.reduce_mean(density)
@@ -96,9 +105,13 @@ class SACAgent(ContinuousAgent):
         return critic_loss + actor_loss, tf.abs(errors)
 
     def _move_targets(self, share: float) -> None:
-        pairs = zip(*map(self._weights_of, (self.critics, self.target_critics)), strict=True)
-        for online, target in pairs:
-            target.assign(share * online + (1 - share) * target)
+        kind = "weights" if self.training_mode else "trainable_weights"
+        for critic, twin in zip(self.critics, self.target_critics, strict=True):
+            for online, target in zip(getattr(critic, kind), getattr(twin, kind), strict=True):
+                if not keras.backend.is_float_dtype(online.dtype):
+                    target.assign(online)
+                elif online is not target:  # they share the scaler
+                    target.assign(share * online + (1 - share) * target)
 
     def _networks(self) -> Sequence[keras.Model]:
         return self.actor, *self.critics, *self.target_critics

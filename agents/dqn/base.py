@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import gin
 import keras
@@ -20,6 +20,8 @@ from agents.schedules import EpsilonFn, linearly_decaying_epsilon, without_gin
 from agents.settings import Count, Fraction, Positive, PositiveInt
 from agents.task import Observations, Policy, Task
 from networks import q_network
+from networks.images import coming_from
+from networks.layers import without_noise
 from replay import Batch
 
 
@@ -59,12 +61,15 @@ class DQNAgent(OffPolicyAgent):
       loss_reduction: how the weighted losses of a batch combine.
       softmax_temperature: if set, actions are drawn from softmax(Q / temperature), not greedily.
       precision: 'bfloat16' computes the torso in that type. The weights stay float32.
+      gradient_steps: updates at each `update_period`.
+      noise_in_evaluation: False evaluates noisy layers at their mean weights.
     """
 
     replacing_hooks = (
         "_outputs", "_q_values", "_next_action", "_target", "_loss", "_priority", "_sync_op",
     )  # fmt: skip
     minimises_added_losses = False
+    transient: ClassVar[tuple[str, ...]] = ("gradient_steps", "_noise_in_evaluation")
 
     def __init__(
         self,
@@ -88,6 +93,8 @@ class DQNAgent(OffPolicyAgent):
         loss_reduction: Literal["mean", "sum"] = "mean",
         softmax_temperature: Positive | None = None,
         precision: Precision = "float32",
+        gradient_steps: PositiveInt = 1,
+        noise_in_evaluation: bool = True,
     ) -> None:
         if not isinstance(task.action_space, spaces.Discrete):
             raise task.mismatch("DQN needs discrete actions, and these are continuous")
@@ -106,13 +113,15 @@ class DQNAgent(OffPolicyAgent):
         self.loss = loss
         self.loss_reduction = loss_reduction
         self.softmax_temperature = softmax_temperature
+        self.gradient_steps = gradient_steps
+        self._noise_in_evaluation = noise_in_evaluation
         self.syncs = 0
         if precision == "bfloat16" and not bfloat16_is_native():
             self.warn(
                 "DQNAgent.precision is 'bfloat16', which this processor can only emulate."
                 " 'float32' will be much faster."
             )
-        with computing_in(precision):
+        with computing_in(precision), coming_from(task.observation_space, self.warn):
             self.online_network = self._create_network(network)
             self.target_network = (
                 self._create_network(network) if use_target_network else self.online_network
@@ -141,9 +150,9 @@ class DQNAgent(OffPolicyAgent):
     def q_values(
         self, observations: np.ndarray, rng: np.random.Generator | None = None
     ) -> np.ndarray:
-        """The online network's action values. [N, *shape] -> [N, A]."""
+        """The online network's action values, as in evaluation. [N, *shape] -> [N, A]."""
         self.build()
-        return self._action_values(observations, rng)
+        return self._evaluation_values(observations, rng)
 
     def _choose(
         self,
@@ -178,10 +187,19 @@ class DQNAgent(OffPolicyAgent):
     def _train_step(self) -> None:
         if self.steps > self.min_replay_history:
             if self.steps % self.update_period == 0:
-                self._update()
+                for _ in range(self.gradient_steps):
+                    self._update()
             if self.steps % self.target_update_period == 0 and self.use_target_network:
                 self._run_sync_op()
                 self.syncs += 1
+
+    def _first_steps(self) -> dict[str, int]:
+        warm_up = self.min_replay_history
+        periods = ["update_period", *["target_update_period"] * self.use_target_network]
+        return {"DQNAgent.min_replay_history": warm_up + 1} | {
+            f"DQNAgent.{name}": self._multiple_after(warm_up, getattr(self, name))
+            for name in periods
+        }
 
     # Hooks that are traced.
 
@@ -325,6 +343,11 @@ class DQNAgent(OffPolicyAgent):
             return tf.cast(values, tf.float32)
 
         self._action_values.build(self.compile(q_values, self._observation_spec()), self.compile)
+        self._evaluation_values = self._action_values
+        if not self._noise_in_evaluation:
+            self._evaluation_values = ActionValues([], self._sees_images)
+            quiet = self.compile(without_noise()(q_values), self._observation_spec())
+            self._evaluation_values.build(quiet, self.compile)
         self._run_sync_op = self.compile(self._sync_op)
         # oneDNN's convolutions beat XLA's. For a small network, XLA's single kernel wins.
         self._compile_update(xla=not self._sees_images)

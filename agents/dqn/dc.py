@@ -4,6 +4,7 @@ import gin
 import tensorflow as tf
 
 from agents.dqn.base import DQNAgent, Prediction
+from agents.losses import mean_of_added
 from replay import Batch
 
 
@@ -15,7 +16,4 @@ class DCAgent(DQNAgent):
 
     def _auxiliary_loss(self, batch: Batch, prediction: Prediction) -> tf.Tensor:
         loss = super()._auxiliary_loss(batch, prediction)
-        if not prediction.added_losses:
-            return loss
-        added = [tf.cast(tf.reduce_mean(each), tf.float32) for each in prediction.added_losses]
-        return loss + tf.reduce_mean(added)
+        return loss + mean_of_added(prediction.added_losses) if prediction.added_losses else loss

@@ -7,15 +7,16 @@ import tensorflow as tf
 
 from agents.dqn.dc import DCAgent
 from agents.settings import Count, NonNegative
+from networks import Images
 from replay import Batch
 
 
 @tf.function(jit_compile=True, autograph=False)  # TensorFlow's own gather is five times slower
-def shift(images: tf.Tensor, offsets: tf.Tensor) -> tf.Tensor:
-    """Moves each image's window by (rows, columns), repeating its edge. [B, H, W, ...], [B, 2]."""
-    for axis in (1, 2):
+def shift(images: tf.Tensor, offsets: tf.Tensor, rows: int = 1) -> tf.Tensor:
+    """Moves each image's window by its `offsets`, [B, 2], repeating its edge. `rows` is an axis."""
+    for axis in (rows, rows + 1):
         size = images.shape[axis]
-        indices = tf.clip_by_value(tf.range(size) + offsets[:, axis - 1, None], 0, size - 1)
+        indices = tf.clip_by_value(tf.range(size) + offsets[:, axis - rows, None], 0, size - 1)
         images = tf.gather(images, indices, axis=axis, batch_dims=1)
     return images
 
@@ -29,12 +30,15 @@ class DrQAgent(DCAgent):
       intensity_noise: each image is multiplied by 1 + this * a normal draw, clipped to [-2, 2].
     """
 
+    transient = ("_rows",)
+
     def __init__(
         self, *args: Any, max_shift: Count = 4, intensity_noise: NonNegative = 0.05, **kwargs: Any
     ) -> None:
         super().__init__(*args, **kwargs)
         if not self._sees_images:
             raise self.task.mismatch("DrQAgent needs images, and the observations are vectors")
+        self._rows = 1 + Images().channels_first(self.task.observation_space.shape)
         self.max_shift = max_shift
         self.intensity_noise = intensity_noise
 
@@ -50,4 +54,6 @@ class DrQAgent(DCAgent):
         size, rank = images.shape[0], len(images.shape)
         offsets = tf.random.uniform([size, 2], -self.max_shift, self.max_shift + 1, tf.int32)
         noise = tf.clip_by_value(tf.random.normal([size, *[1] * (rank - 1)]), -2.0, 2.0)
-        return tf.cast(shift(images, offsets), tf.float32) * (1 + self.intensity_noise * noise)
+        return tf.cast(shift(images, offsets, self._rows), tf.float32) * (
+            1 + self.intensity_noise * noise
+        )

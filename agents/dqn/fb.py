@@ -31,11 +31,18 @@ class FBAgent(DCAgent):
         self._run_pull_back = self.compile(self._pull_back, tf.TensorSpec([]), xla=True)
 
     def _train_step(self) -> None:
-        if self.steps > self.min_replay_history and self.steps % (self.k * self.update_period) == 0:
+        periods, rest = divmod(self.steps, self.update_period)
+        due = not rest and periods * self.gradient_steps % self.k < self.gradient_steps
+        if self.steps > self.min_replay_history and due:
             # With alpha 1, the first pull-back only takes the snapshot.
             self._run_pull_back(np.float32(self.alpha if self.pull_backs else 1))
             self.pull_backs += 1
         super()._train_step()
+
+    def _first_steps(self) -> dict[str, int]:
+        period = -(-self.k // self.gradient_steps) * self.update_period
+        first = self._multiple_after(self.min_replay_history, period) + period
+        return super()._first_steps() | {"FBAgent.k": first}
 
     def _pull_back(self, alpha: tf.Tensor) -> None:
         for fast, slow in zip(

@@ -3,14 +3,14 @@
 import contextlib
 import functools
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from agents.graph import internals
-from agents.graph.randomness import refuse_hidden_state, seeded_by
+from agents.graph.randomness import HiddenRandomness, refuse_hidden_state, seeded_by
 
 _SEED = tf.TensorSpec([2], tf.int32)
 _CHECKS = {"Assert", "CheckNumerics", "CheckNumericsV2"}
@@ -41,6 +41,7 @@ class Compiled:
         specs: Sequence[tf.TensorSpec],
         rng: np.random.Generator,
         xla: bool = False,
+        tracing: Callable[[str], contextlib.AbstractContextManager[Any]] = contextlib.nullcontext,
     ) -> None:
         self.name = getattr(function, "__name__", "function")
         self.concrete: Any = None
@@ -49,6 +50,7 @@ class Compiled:
         self._dtypes = [spec.dtype.as_numpy_dtype for spec in specs]
         self._rng = rng
         self._xla = xla
+        self._tracing = tracing
         self._is_random = False
         self._unused_seed = np.zeros(2, np.int32)
         self._eager = tf.config.functions_run_eagerly()
@@ -57,14 +59,30 @@ class Compiled:
     def trace(self) -> None:
         if self.concrete is not None or self._eager:
             return
+        with self._tracing(self.name):
+            try:
+                self.concrete = self._traced(inline=False)
+            except HiddenRandomness as refusal:
+                # A nested tf.function has one graph for all its calls. Inline, each draws anew.
+                try:
+                    self.concrete = self._traced(inline=True)
+                except Exception:
+                    raise refusal from None
 
+    def _traced(self, inline: bool) -> Any:
         def body(seed: tf.Tensor, *tensors: tf.Tensor) -> list[tf.Tensor]:
             def use_seed() -> tf.Tensor:
+                if not inline and internals.function_graph() is not graph:
+                    raise HiddenRandomness(
+                        f"{self.name} calls a tf.function that uses tf.random, where each call"
+                        " would draw the same numbers. Remove that tf.function."
+                    )
                 self._is_random = True
                 return seed
 
-            Compiled.graphs.add(tf.compat.v1.get_default_graph())
-            with seeded_by(use_seed), internals.ordered_sums():
+            graph = tf.compat.v1.get_default_graph()
+            Compiled.graphs.add(graph)
+            with seeded_by(use_seed), internals.ordered_sums(), _inlining(inline):
                 return _as_list(self._function(*tensors))
 
         # AutoGraph adds two seconds to start-up, and only `if` or `for` on a tensor needs it.
@@ -75,7 +93,7 @@ class Compiled:
             concrete = tf.function(body).get_concrete_function(_SEED, *self._specs)
         self._op_types = _op_types(concrete)
         refuse_hidden_state(self.name, self._op_types)
-        self.concrete = concrete
+        return concrete
 
     def __call__(
         self, *arguments: Any, rng: np.random.Generator | None = None, xla: bool | None = None
@@ -122,6 +140,18 @@ class Compiled:
             return internals.launcher(concrete)
         launch = internals.launcher(wrapped.get_concrete_function())
         return (lambda arrays: launch(_pack(arrays))) if packed else launch
+
+
+@contextlib.contextmanager
+def _inlining(wanted: bool) -> Iterator[None]:
+    """If `wanted`, a `tf.function` that is called within this runs its Python on each call."""
+    if wanted:
+        tf.config.run_functions_eagerly(True)
+    try:
+        yield
+    finally:
+        if wanted:
+            tf.config.run_functions_eagerly(False)
 
 
 def _pack(arrays: Sequence[Any]) -> list[np.ndarray]:

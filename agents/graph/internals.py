@@ -102,3 +102,11 @@ def inside_loop() -> bool:
     while graph is not None and not type(graph).__name__.startswith("While"):
         graph = getattr(graph, "outer_graph", None)
     return graph is not None
+
+
+def function_graph() -> tf.Graph:
+    """The graph of the innermost `tf.function` that is being traced, whatever branch this is in."""
+    graph = tf.compat.v1.get_default_graph()
+    while type(graph).__name__.startswith("Cond"):
+        graph = graph.outer_graph
+    return graph

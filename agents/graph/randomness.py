@@ -16,6 +16,10 @@ from agents.errors import ConfigError
 from agents.graph import internals
 
 
+class HiddenRandomness(ConfigError):
+    """A traced hook draws numbers that would not follow the seed of each call."""
+
+
 def _stateless_ops(key: Callable[[], tf.Tensor]) -> dict[str, Callable[..., Any]]:
     random = tf.random
     return {
@@ -59,7 +63,7 @@ def refuse_hidden_state(name: str, op_types: set[str]) -> None:
     """Refuses the random ops that `seeded_by` does not cover."""
     for op_type in sorted(op_types) if internals.RANDOM_OPS else ():
         if op_type.startswith(("Random", "Multinomial", "TruncatedNormal", "ParameterizedTrunc")):
-            raise ConfigError(
+            raise HiddenRandomness(
                 f"{name} draws from the {op_type} op, whose state no checkpoint can save. Keep a"
                 " tf.random.Generator on the agent, or use a tf.random.stateless_* function."
             )

@@ -35,6 +35,7 @@ _OTHERS = WEIGHTS, HOOKS, RETRACES, STATE, RESUME = (
 CHECKS = (*learning.CHECKS, *_OTHERS)
 _WHERE = "gimlet check"
 _PERIOD = 4
+_MOST_ROUNDS = 30  # of five updates
 _REWARD_NOISE = 0.001
 
 
@@ -117,6 +118,17 @@ class _Suite:
             trial.run(steps[0])
             self.outcomes[WEIGHTS] = failed_if(weights.problem())
             self._go_on_and_resume(trial, make, steps)
+        if self.outcomes[WEIGHTS].status != "ok":
+            # An ensemble may train one member at a time. Give it longer, still with no sync.
+            if "DQNAgent.target_update_period" in bindings:
+                config = config.with_bindings({"DQNAgent.target_update_period": 10**9}, _WHERE)
+            with closing(make()) as trial:
+                weights = Weights(trial.agent)
+                trial.run(steps[0])
+                for _ in range(_MOST_ROUNDS):
+                    if weights.problem():
+                        trial.run(steps[1])
+                self.outcomes[WEIGHTS] = failed_if(weights.problem())
         return experiment.task
 
     def _go_on_and_resume(

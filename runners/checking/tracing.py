@@ -16,8 +16,6 @@ from replay import Segment
 from runners.storage import state
 from runners.system import global_generators
 
-_PLAIN = (bool, int, float, np.number, np.ndarray)
-
 
 def _frozen(tree: Any) -> Any:
     """A state tree in a form that later changes do not reach, and that `==` compares."""
@@ -47,7 +45,7 @@ class PythonState:
 
     def __init__(self) -> None:
         self._written: dict[str, str] = {}  # what changed: the function that was being traced
-        self._read: list[tuple[Agent, str, str, Any]] = []
+        self._agents: list[Agent] = []
 
     @contextlib.contextmanager
     def watching(self) -> Iterator[None]:
@@ -75,26 +73,20 @@ class PythonState:
                 " call. Likely cause: Python state in a traced hook. Use a tf.Variable, tf.random"
                 " or self.log."
             )
-        for agent, name, function, value in self._read:
-            if value != _frozen(vars(agent).get(name)):
+        for agent in self._agents:
+            for name, reader in agent._baked.changed(agent).items():
                 return (
-                    f"self.{name} changes during training, but {function} keeps the value that it"
-                    " had when it was traced. Likely cause: Python state in a traced hook. Read a"
+                    f"self.{name} changes during training, but {reader} keeps the value that it"
+                    " had at the start. Likely cause: Python state in a traced hook. Read a"
                     " tf.Variable, such as self.optimizer.iterations."
                 )
         return None
 
     @contextlib.contextmanager
     def _tracing(self, agent: Agent, function: str) -> Iterator[None]:
-        def get(instance: Agent, name: str) -> Any:
-            value = object.__getattribute__(instance, name)
-            if isinstance(value, _PLAIN) and name in object.__getattribute__(instance, "__dict__"):
-                self._read.append((instance, name, function, _frozen(value)))
-            return value
-
+        self._agents += [agent] * (agent not in self._agents)
         before = _snapshot(agent)
-        with mock.patch.object(Agent, "__getattribute__", get):
-            yield
+        yield
         after = _snapshot(agent)
         for name in sorted({*before, *after}):
             if before.get(name) != after.get(name):

@@ -2,7 +2,9 @@
 
 import argparse
 import errno
+import re
 import sys
+import traceback
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
@@ -12,7 +14,7 @@ from absl.flags import argparse_flags
 
 from runners.system import runtime
 from runners.system.messages import suggest
-from runners.system.paths import hidden_package, user_path
+from runners.system.paths import ROOT, hidden_package, user_path
 
 
 class Parser(argparse_flags.ArgumentParser):
@@ -50,7 +52,7 @@ class Parser(argparse_flags.ArgumentParser):
                 self.exit(2, f"error: there is no flag {name}.{suggest(name, known)}\n")
             parsed = self.parse_args(self.words)
             _start_logging()
-        except (flags.Error, OSError, UnicodeError) as error:
+        except (flags.Error, OSError, UnicodeError, argparse.ArgumentTypeError) as error:
             self.error(str(error).removeprefix("ERROR:: "))
         return parsed
 
@@ -60,8 +62,8 @@ def _start_logging() -> None:
     given = flags.FLAGS
     logging.use_absl_handler()
     if given.log_dir and not given.logtostderr:
-        user_path(given.log_dir).mkdir(parents=True, exist_ok=True)
-        logging.get_absl_handler().use_absl_log_file("gimlet", str(user_path(given.log_dir)))
+        (folder := path_flag(given.log_dir)).mkdir(parents=True, exist_ok=True)
+        logging.get_absl_handler().use_absl_log_file("gimlet", str(folder))
     asked = given.alsologtostderr or given.logtostderr or given.log_dir
     if asked and given["verbosity"].using_default_value:
         logging.set_verbosity(logging.INFO)
@@ -81,6 +83,11 @@ def at_least(least: int) -> Callable[[str], int]:
 def path_flag(text: str) -> Path:
     if not text:
         raise argparse.ArgumentTypeError("the path is empty")
+    if re.match(r"[A-Za-z][\w+.-]+://", text):
+        raise argparse.ArgumentTypeError(
+            f"{text} is a URL, and Gimlet uses only local paths. Mount that storage, or copy to it"
+            " afterwards"
+        )
     return user_path(text)
 
 
@@ -101,6 +108,19 @@ def run(body: Callable[[], int | None]) -> int:
         return body() or 0
     except (ConfigError, RunError) as error:
         return _fail(error, 2 if isinstance(error, ConfigError) else 1)
+    except SystemExit as stop:
+        frames = traceback.extract_tb(stop.__traceback__)
+        if Path(frames[-1].filename).is_relative_to(ROOT / "runners"):  # our answer to a signal
+            raise
+        in_game = any(
+            Path(frame.filename).parent == ROOT / "runners/environments" for frame in frames
+        )
+        return _fail(
+            f"{'The environment' if in_game else 'Your code'} exited with status {stop.code!r}, at"
+            f" {frames[-1].filename}:{frames[-1].lineno}, before the command had finished. The same"
+            " command goes on from any checkpoint.",
+            1,
+        )
     except KeyboardInterrupt:
         return 130
     except OSError as error:

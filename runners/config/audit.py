@@ -1,6 +1,8 @@
 """Once a run is built: which bindings did nothing, and what is in effect."""
 
+import collections
 import contextlib
+import functools
 import inspect
 import itertools
 from collections.abc import Sequence
@@ -58,6 +60,9 @@ class Audit:
         self._config = config
         self._winners = config.winners()
         self._calls = {call: list(given) for call, given in registry.operative().items()}
+        self._referred_to: dict[str, set[Reference]] = {}
+        for binding in config.history:
+            self._referred_to.setdefault(binding.name, set()).update(references(binding.value))
         self._used: list[Binding] = []
         self._idle: list[tuple[Binding, type]] = []
         self._set_aside_idle(agent_class)
@@ -93,13 +98,13 @@ class Audit:
         live = {
             (binding.where, binding.scope, binding.parameter) for binding in self._winners.values()
         }
+        last = {binding.key: index for index, binding in enumerate(history)}
         dropped: dict[str, list[str]] = {}
         for index, binding in enumerate(history):
             place = (binding.where, binding.scope, binding.parameter)
-            overridden = any(later.key == binding.key for later in history[index + 1 :])
-            if place in used or place not in live or overridden:
+            if place in used or place not in live or last[binding.key] > index or not binding.where:
                 continue
-            override = self._orphaning_override(index)
+            override = self._orphaning_override(index, last)
             if override is None:
                 raise binding.error(
                     f"nothing in this run uses {short_key(binding)}. {self._advice(binding)}"
@@ -175,30 +180,40 @@ class Audit:
             selectors.add(reference.name)
             configurable = registry.get(reference.name)
             pending += references(list(registry.defaults(configurable).values()))
-            pending += references(
-                [b.value for b in self._config.history if b.name == reference.name]
-            )
+            pending += self._referred_to.get(reference.name, ())
             bases = getattr(configurable.wrapped, "__mro__", ())
             related = [*bases, *(inspect.get_annotations(base).get("replay") for base in bases)]
             pending += [Reference(c.selector) for c in map(registry.of, related) if c is not None]
         return selectors, scopes
 
-    def _orphaning_override(self, index: int) -> Binding | None:
+    @functools.cached_property
+    def _swaps(self) -> dict[tuple[str, str], list[tuple[int, int]]]:
+        """By scope and selector, the breadth and the position of the bindings that took it away."""
+        bound: dict[str, Any] = {}
+        latest: dict[str, tuple[int, Any]] = {}  # by the text of a replaced value
+        for position, later in enumerate(self._config.history):
+            if later.key not in bound:
+                bound[later.key] = registry.defaults(registry.get(later.name)).get(later.parameter)
+            replaced, bound[later.key] = bound[later.key], later.value
+            if references(replaced) and replaced != later.value:
+                latest[f"{later.key} {render(references(replaced))}"] = position, replaced
+        swaps = collections.defaultdict(list)
+        for position, replaced in latest.values():
+            selectors, scopes = self._reach(replaced)
+            for call in itertools.product(scopes, selectors):
+                swaps[call].append((len(selectors), position))
+        return swaps
+
+    def _orphaning_override(self, index: int, last: dict[str, int]) -> Binding | None:
         """The later binding that most directly took away what the one at `index` was for."""
         history = self._config.history
-        binding, suspects = history[index], []
-        for position, later in enumerate(history[index + 1 :], index + 1):
-            if later.scope and later.key == f"{later.scope}/{binding.key}":
-                return later
-            before = [b.value for b in history[:position] if b.key == later.key]
-            default = registry.defaults(registry.get(later.name)).get(later.parameter)
-            replaced = before[-1] if before else default
-            if references(replaced) and replaced != later.value:
-                selectors, scopes = self._reach(replaced)
-                still_used = (binding.scope, binding.name) in self._calls
-                if binding.name in selectors and binding.scope in scopes and not still_used:
-                    suspects.append((len(selectors), position))
-        return history[min(suspects)[1]] if suspects else None
+        binding = history[index]
+        for scope in dict.fromkeys(scope for scope, _ in self._calls if scope):
+            if last.get(f"{scope}/{binding.key}", -1) > index:
+                return history[last[f"{scope}/{binding.key}"]]
+        call = (binding.scope, binding.name)
+        suspects = [swap for swap in self._swaps.get(call, ()) if swap[1] > index]
+        return history[min(suspects)[1]] if suspects and call not in self._calls else None
 
     def _advice(self, binding: Binding) -> str:
         configurable = registry.get(binding.name)

@@ -15,6 +15,7 @@ from runners.config import dopamine, files, registry, user_modules
 from runners.config.resolve import resolve, resolve_one, short_key, shorten
 from runners.config.syntax import Binding, Import, Reference, file_of, references, render
 from runners.environments import games
+from runners.system.messages import nearest
 
 _ATARI = "runners.environments.atari.create_atari_environment"
 _GYM = "runners.environments.gym.create_gym_environment"
@@ -61,6 +62,18 @@ class Config:
         name, _, parameter = key.rpartition(".")
         self.history.append(resolve_one(Binding(name, parameter, value, where)))
 
+    def assume(self, values: dict[str, Any]) -> None:
+        """Makes these the defaults. They hold where the user has bound nothing else."""
+        for key, value in values.items():
+            name, _, parameter = key.rpartition(".")
+            selector = registry.shipped(name).selector
+            bound = [b for b in self.history if (b.name, b.parameter) == (selector, parameter)]
+            if not bound or bound[-1].value == value:
+                self.history = [
+                    b for b in self.history if (b.name, b.parameter) != (selector, parameter)
+                ]
+                self.history.append(Binding(selector, parameter, value, ""))
+
     def with_bindings(self, values: dict[str, Any], where: str) -> "Config":
         """A copy, in which these values beat all others."""
         other = copy.copy(self)
@@ -97,11 +110,9 @@ class Config:
     def winners(self) -> dict[str, Binding]:
         """What gin is given, by key, each with the place of the binding that decided it."""
         classes = self.agent_classes()
-        winners: dict[str, Binding] = {}
-        for binding in self.history:
-            for target in _targets(binding, classes):
-                winners[target.key] = target
-        return winners
+        last = {binding.key: binding for binding in self.history}
+        standing = (binding for binding in self.history if last[binding.key] is binding)
+        return {t.key: t for binding in standing for t in _targets(binding, classes)}
 
     def apply(self) -> None:
         """Replaces gin's global bindings with these."""
@@ -145,6 +156,8 @@ class Config:
             fitting = _ATARI if games.find_rom(game.strip()) else _GYM
             if fitting != self._environment_function().selector:
                 self.bind("Runner.create_environment_fn", Reference(fitting), "--game")
+                if fitting == _ATARI:
+                    self._move_options_to_atari()
         function = self._environment_function()
         key = f"{function.selector}.{_GAME}"
         if game is not None:
@@ -167,6 +180,25 @@ class Config:
                 raise binding.error(str(games.unknown_game(binding.value)))
             self.imports.append(Import(module, binding.where))
             user_modules.import_all(self.imports[-1:], self.folders)
+
+    def _move_options_to_atari(self) -> None:
+        """ALE's own options take effect, unless their settings are bound too."""
+        options = self.binding("create_gym_environment.options")
+        if options is None or not isinstance(options.value, dict):
+            return
+        for name, value in options.value.items():
+            if name not in ("mode", "difficulty", "full_action_space"):
+                known = registry.parameters(registry.get(_ATARI))[0]
+                twin = (
+                    "sticky_actions" if "repeat_action" in str(name) else nearest(str(name), known)
+                )
+                raise options.error(
+                    f"--game chose an Atari game, which does not take the option {name!r}. Remove"
+                    f" it{f', and bind create_atari_environment.{twin}' if twin else ''}."
+                )
+            if self.binding(f"{_ATARI}.{name}") is None:
+                self.bind(f"{_ATARI}.{name}", value, options.where)
+        self.history = [binding for binding in self.history if binding.key != options.key]
 
     def _fingerprint(self) -> str:
         lines = [

@@ -6,6 +6,7 @@ import inspect
 import pkgutil
 import sys
 import typing
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -46,13 +47,38 @@ def get(selector: str) -> Configurable:
     return gin.config._REGISTRY[selector]
 
 
+def shipped(name: str) -> Configurable:
+    """Gimlet's own configurable of this name, even if a user has one too."""
+    return next(c for c in everything() if c.name == name and not is_users(c))
+
+
 def is_selector(name: str) -> bool:
     return name in gin.config._REGISTRY
 
 
 def of(function: Any) -> Configurable | None:
     """The configurable that `function` is, wrapped or not."""
-    return next((c for c in everything() if function is c.wrapper or function is c.wrapped), None)
+    found = gin.config._INVERSE_REGISTRY
+    candidates = (
+        function,
+        getattr(function, "__wrapped__", None),
+        *getattr(function, "__bases__", ()),
+    )
+    matches = (found.get(each) for each in candidates if isinstance(each, Hashable))
+    return next(
+        (c for c in matches if c and (function is c.wrapper or function is c.wrapped)), None
+    )
+
+
+def forget(module: str) -> list[Configurable]:
+    """Unregisters what a module defined. Returns it, for `remember`."""
+    defined = [c for c in everything() if c.wrapped.__module__ == module]
+    return [gin.config._REGISTRY.pop(configurable.selector) for configurable in defined]
+
+
+def remember(configurables: list[Configurable]) -> None:
+    for configurable in configurables:
+        gin.config._REGISTRY[configurable.selector] = configurable
 
 
 def is_constant(name: str) -> bool:
@@ -159,8 +185,12 @@ def parameters(configurable: Configurable) -> tuple[dict[str, Parameter], bool]:
 
     Also says whether any other name is accepted too.
     """
-    target = configurable.wrapped
-    owners = [target]
+    return _parameters(configurable.selector, configurable.wrapped)
+
+
+@functools.cache
+def _parameters(selector: str, target: Any) -> tuple[dict[str, Parameter], bool]:
+    configurable, owners = get(selector), [target]
     if inspect.isclass(target):
         owners = [cls for cls in target.__mro__[:-1] if "__init__" in vars(cls)]
     found: dict[str, Parameter] = {}

@@ -1,6 +1,6 @@
 """Turns what the user wrote into bindings with full names and checked values."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,6 +12,7 @@ EARLIER = Macro("earlier")
 """In a list, stands for the items that the same parameter had before."""
 
 _MAX_EXPANDED_VALUES = 100_000
+_MAX_EARLIER_ITEMS = 100
 
 
 def shorten(value: Any) -> Any:
@@ -35,12 +36,10 @@ class _Macros:
     def __init__(self, bindings: Sequence[Binding]) -> None:
         self._definitions = {binding.key: binding for binding in bindings if not binding.parameter}
         self._expanded: dict[str, Any] = {}
+        self._count = 0  # over all bindings, so that a short file cannot stand for a huge one
 
     def expand(self, binding: Binding, chain: tuple[str, ...] = ()) -> Any:
-        count = 0
-
         def substitute(leaf: Any) -> Any:
-            nonlocal count
             if not isinstance(leaf, Macro):
                 return leaf
             if leaf.name not in self._definitions:
@@ -53,8 +52,8 @@ class _Macros:
             if leaf.name not in self._expanded:
                 definition = self._definitions[leaf.name]
                 self._expanded[leaf.name] = self.expand(definition, (*chain, leaf.name))
-            count += len(leaves(self._expanded[leaf.name])) + 1
-            if count > _MAX_EXPANDED_VALUES:
+            self._count += max(len(leaves(self._expanded[leaf.name])), 1)
+            if self._count > _MAX_EXPANDED_VALUES:
                 raise binding.error(
                     f"macros expand past the limit of {_MAX_EXPANDED_VALUES} values."
                 )
@@ -97,10 +96,12 @@ def _splice_earlier(binding: Binding, earlier: Any) -> Any:
         return value
     if not isinstance(value, list) or EARLIER not in value or not isinstance(earlier, list | tuple):
         raise binding.error("%earlier must be an item of a list, as in [%earlier, @FBAgent].")
+    if len(earlier) * value.count(EARLIER) > _MAX_EARLIER_ITEMS:
+        raise binding.error(f"%earlier expands past the limit of {_MAX_EARLIER_ITEMS} items.")
     return [each for item in value for each in (earlier if item == EARLIER else [item])]
 
 
-def resolve_one(written: Binding, before: Sequence[Binding] = ()) -> Binding:
+def resolve_one(written: Binding, latest: Mapping[str, Binding] | None = None) -> Binding:
     """Looks up the names of a binding that has no macros left, and checks its value."""
     configurable = registry.find(written.name, written.where)
     parameter = _parameter(written, configurable)
@@ -111,7 +112,7 @@ def resolve_one(written: Binding, before: Sequence[Binding] = ()) -> Binding:
         return leaf
 
     binding = replace(written, name=configurable.selector, value=map_leaves(written.value, look_up))
-    earlier = next((b.value for b in reversed(before) if b.key == binding.key), None)
+    earlier = latest[binding.key].value if latest and binding.key in latest else None
     value = _splice_earlier(binding, earlier or registry.as_gin_value(parameter.default))
     try:
         return replace(binding, value=values.conform(value, parameter))
@@ -130,7 +131,7 @@ def resolve(written: Sequence[Binding]) -> list[Binding]:
     for binding in written:
         if binding.parameter:
             expanded = replace(binding, value=macros.expand(binding))
-            resolved.append(resolve_one(expanded, list(latest.values())))
+            resolved.append(resolve_one(expanded, latest))
             latest[resolved[-1].key] = resolved[-1]
     macros.refuse_unused()
     return resolved

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
+from gymnasium import Env, spaces
 
 from agents.errors import ConfigError
 
@@ -15,6 +15,12 @@ class Adapter:
     """
 
     def __init__(self, observation_space: spaces.Space, action_space: spaces.Space) -> None:
+        for name, space in (("observation", observation_space), ("action", action_space)):
+            if not isinstance(space, spaces.Space):
+                raise ConfigError(
+                    f"The game's {name}_space is {space!r:.60}. Make it one of gymnasium.spaces,"
+                    " and not of the old Gym's."
+                )
         self._raw_observations = observation_space
         self._raw_actions = action_space
         self._flatten = not isinstance(observation_space, spaces.Box) or not observation_space.shape
@@ -45,11 +51,28 @@ class Adapter:
                 " Discrete, or a Box of floats."
             )
 
+    @classmethod
+    def of(cls, env: Env) -> "Adapter":
+        return cls(*(getattr(env, f"{name}_space", None) for name in ("observation", "action")))  # type: ignore[arg-type]
+
     def observation(self, raw: Any) -> np.ndarray:
         """A copy, since an environment may reuse its array."""
-        if self._flatten:
-            raw = spaces.flatten(self._raw_observations, raw)
-        return np.array(raw, self.observation_space.dtype, order="C")
+        try:
+            flat = spaces.flatten(self._raw_observations, raw) if self._flatten else raw
+            observation = np.array(flat, self.observation_space.dtype, order="C")
+        except (LookupError, TypeError, ValueError, OverflowError):
+            raise self._misfit(f"the observation {raw!r:.80}") from None
+        if observation.itemsize == 1 and getattr(raw, "dtype", None) != np.uint8:
+            lost = np.abs(observation - np.asarray(raw, float)).max()
+            if lost >= 1 or (lost and observation.max() <= 1):  # more than rounding
+                raise self._misfit(f"values from {np.min(raw):g} to {np.max(raw):g}, not as uint8")
+        return observation
+
+    def _misfit(self, given: str) -> ConfigError:
+        return ConfigError(
+            f"The game gave {given}, but its observation_space says {self._raw_observations}."
+            " Make the two agree."
+        )
 
     def is_single(self, raw: Any) -> bool:
         """Whether `raw` is one observation, and not a batch of them."""

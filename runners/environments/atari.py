@@ -1,16 +1,21 @@
 """Atari with the preprocessing of Machado et al. (2018), as Dopamine has it."""
 
 from collections import deque
-from typing import Any
+from functools import partial
+from typing import Annotated, Any
 
 import ale_py
 import cv2
 import gin
 import gymnasium
 import numpy as np
+from annotated_types import Interval
 
-from agents.settings import PositiveInt
+from agents.errors import ConfigError
+from agents.settings import Count, PositiveInt
 from runners.environments.games import require_rom
+
+_Switch = Annotated[int, Interval(ge=0, le=255)]
 
 
 class AtariEnvironment(gymnasium.Env):
@@ -27,6 +32,7 @@ class AtariEnvironment(gymnasium.Env):
         screen_size: int,
         stack_size: int,
         terminal_on_life_loss: bool,
+        max_noops: int = 0,
     ) -> None:
         self._game = game
         self.ale = game.ale
@@ -36,7 +42,8 @@ class AtariEnvironment(gymnasium.Env):
         self.observation_space = gymnasium.spaces.Box(0, 255, self._shape, np.uint8)
         self.render_mode = game.render_mode
         self.metadata = {"render_modes": ["human", "rgb_array"], "render_fps": 60 / frame_skip}
-        self._actions = self.ale.getMinimalActionSet()
+        self._actions = [ale_py.Action.__members__[name] for name in game.get_action_meanings()]
+        self._max_noops = max_noops
         self._frame_skip = frame_skip
         self._terminal_on_life_loss = terminal_on_life_loss
         self._last, self._before_last = np.zeros((2, *self.ale.getScreenDims()), np.uint8)
@@ -48,6 +55,10 @@ class AtariEnvironment(gymnasium.Env):
     ) -> tuple[np.ndarray, dict[str, Any]]:
         super().reset(seed=seed)
         self._game.reset(seed=seed)
+        for _ in range(self._max_noops and self._game.np_random.integers(1, self._max_noops + 1)):
+            self.ale.act(ale_py.Action.NOOP)
+            if self.ale.game_over(with_truncation=False):
+                self._game.reset()
         self._lives = self.ale.lives()
         self.ale.getScreenGrayscale(self._last)
         self._before_last.fill(0)
@@ -89,8 +100,12 @@ def create_atari_environment(
     stack_size: PositiveInt = 4,
     terminal_on_life_loss: bool = False,
     render_mode: Any = None,
+    max_noops: Count = 0,
+    mode: _Switch | None = None,
+    difficulty: _Switch | None = None,
+    full_action_space: bool = False,
 ) -> gymnasium.Env:
-    """An Atari game with its minimal action set, no no-op starts and no fire on reset.
+    """An Atari game, with no fire on reset.
 
     Args:
       game_name: any spelling of the game. The spelling does not change the preprocessing.
@@ -99,13 +114,32 @@ def create_atari_environment(
       screen_size: the side of a resized frame.
       stack_size: frames in an observation.
       terminal_on_life_loss: whether a lost life ends the bootstrap and clears the stack.
+      max_noops: an episode starts with 1 to this many frames of no action (Mnih et al., 2015).
+      mode: the cartridge's variation of the game. None is its default.
+      difficulty: the console's difficulty switches. None is their default.
+      full_action_space: whether all 18 actions are offered, and not only those that the game uses.
     """
     ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
-    game = ale_py.AtariEnv(
+    make = partial(
+        ale_py.AtariEnv,
         require_rom(game_name),
         obs_type="ram",  # the cheapest; frames are read from the emulator directly
         frameskip=1,
         repeat_action_probability=0.25 if sticky_actions else 0.0,
-        render_mode=render_mode,
+        full_action_space=full_action_space,
     )
-    return AtariEnvironment(game, frame_skip, screen_size, stack_size, terminal_on_life_loss)
+    try:
+        game = make(mode=mode, difficulty=difficulty, render_mode=render_mode)
+    except RuntimeError:
+        ale = make().ale
+        offers = {"mode": ale.getAvailableModes(), "difficulty": ale.getAvailableDifficulties()}
+        for name, value in (("mode", mode), ("difficulty", difficulty)):
+            if value is not None and value not in offers[name]:
+                raise ConfigError(
+                    f"create_atari_environment.{name} is {value}, but {game_name} has only"
+                    f" {', '.join(map(str, offers[name]))}."
+                ) from None
+        raise
+    return AtariEnvironment(
+        game, frame_skip, screen_size, stack_size, terminal_on_life_loss, max_noops
+    )

@@ -7,6 +7,7 @@ import gin
 import gymnasium
 
 from agents.errors import ConfigError
+from runners.environments.conduct import raised_by_gymnasium
 from runners.environments.games import unknown_game
 
 
@@ -38,4 +39,18 @@ def create_gym_environment(
     except gymnasium.error.Error as error:
         if isinstance(error, gymnasium.error.UnregisteredEnv) or "Malformed" in str(error):
             raise unknown_game(game_name) from None
+        raise
+    except (LookupError, TypeError, ValueError, AssertionError) as error:
+        problem = str(error).partition(" was raised from")[0]
+        unknown = [name for name in options or () if f"keyword argument '{name}'" in problem]
+        if unknown or (options and raised_by_gymnasium(error)):
+            raise ConfigError(
+                f"create_gym_environment.options does not suit {game_name}:"
+                f" {type(error).__name__}: {problem.rstrip('.')}. Correct or remove that option."
+            ) from None
+        if "must inherit from the gymnasium.Env" in problem or "Gym is incompatible" in problem:
+            raise ConfigError(
+                f"The game {game_name} is no gymnasium.Env. If it is of the old Gym API, wrap it"
+                " with Shimmy's GymV21CompatibilityV0."
+            ) from None
         raise

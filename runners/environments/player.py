@@ -14,6 +14,7 @@ import numpy as np
 
 from agents.errors import ConfigError
 from agents.task import seed_sequence
+from runners.environments import conduct, wrappers
 from runners.environments.adapter import Adapter
 
 RESEED_STEPS = 2000
@@ -40,7 +41,10 @@ def _is_finite(array: np.ndarray) -> bool:
 
 
 class Player:
-    """Steps an environment, and resets it as soon as an episode ends."""
+    """Steps an environment, and resets it as soon as an episode ends.
+
+    Its wrappers start from the state `learned`. If `frozen`, those that can stop learning do.
+    """
 
     def __init__(
         self,
@@ -48,9 +52,15 @@ class Player:
         seed_path: tuple[int, ...],
         env_id: int,
         max_steps: int,
+        learned: wrappers.State | None = None,
+        frozen: bool = False,
     ) -> None:
         self.env = make()
-        self._adapter = Adapter(self.env.observation_space, self.env.action_space)
+        if frozen:
+            wrappers.freeze(self.env)
+        self._unlearned = wrappers.read(self.env)
+        wrappers.write(self.env, learned or {})
+        self._adapter = Adapter.of(self.env)
         self._shape = self._adapter.observation_space.shape
         self._has_floats = self._adapter.observation_space.dtype != np.uint8
         self._seed_path = seed_path
@@ -67,14 +77,29 @@ class Player:
             seed = int(sequence.generate_state(1)[0] >> 1)
             self._seeds_used += 1
             self._actions, self._checksum = [], 0
+            self._learned_at_seed = self.learned()
         self._total_reward, self._length = 0.0, 0
-        self.observation = self._take(self.env.reset(seed=seed)[0], 0.0)
+        try:
+            result = self.env.reset(seed=seed)
+        except (TypeError, ValueError) as error:
+            raise conduct.explain("reset", error)  # noqa: B904
+        self.observation = self._take(conduct.unpacked("reset", result)[0], 0.0)
         return self.observation
 
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, Episode | None]:
         """Returns the next observation, reward, terminated, truncated, and any ended episode."""
-        raw, reward, over, truncated, info = self.env.step(self._adapter.action(action))
-        reward = float(reward)  # type: ignore[arg-type]
+        try:
+            result = self.env.step(self._adapter.action(action))
+        except (TypeError, ValueError) as error:
+            raise conduct.explain("step", error)  # noqa: B904
+        raw, reward, over, truncated, info = conduct.unpacked("step", result)
+        if type(reward) is not float:
+            reward = conduct.one_number("reward", reward)
+        if type(over) is not bool or type(truncated) is not bool:
+            over, truncated = (
+                flag is not None and bool(conduct.one_number(name, flag))
+                for name, flag in (("flag terminated =", over), ("flag truncated =", truncated))
+            )
         if not math.isfinite(reward):
             raise NonFiniteValue(f"The reward of environment {self._env_id}")
         self.observation = observation = self._take(raw, reward)
@@ -86,21 +111,38 @@ class Player:
         if over or truncated:
             episode = Episode(self._env_id, self._total_reward, self._length)
             self.reset(reseed=len(self._actions) >= RESEED_STEPS)
-        return observation, reward, bool(over or info.get("life_lost")), truncated, episode
+        return (
+            observation,
+            reward,
+            bool(over or (info and info.get("life_lost"))),
+            truncated,
+            episode,
+        )
+
+    def learned(self) -> wrappers.State:
+        return wrappers.moved(wrappers.read(self.env), self._unlearned)
 
     def get_state(self) -> dict[str, Any]:
         actions = np.array(self._actions, self._adapter.action_space.dtype)
-        return {"seeds_used": self._seeds_used, "actions": actions, "checksum": self._checksum}
+        return {
+            "seeds_used": self._seeds_used,
+            "actions": actions,
+            "checksum": self._checksum,
+            "learned_at_seed": self._learned_at_seed,
+            "learned": self.learned(),
+        }
 
     def replay(self, state: dict[str, Any]) -> bool:
         """Returns to `state`. If that proves inexact, starts a new episode and returns False."""
         self._seeds_used = state["seeds_used"] - 1
+        wrappers.write(self.env, self._unlearned | state.get("learned_at_seed", {}))
         self.reset()
         for action in state["actions"].tolist():
             self.step(action)
         if self._checksum == state["checksum"]:
             return True
         self._seeds_used = state["seeds_used"]
+        wrappers.write(self.env, state.get("learned", {}))
         self.reset()
         return False
 

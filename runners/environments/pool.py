@@ -8,6 +8,7 @@ import gymnasium
 import numpy as np
 
 from agents.task import Observations, Transitions
+from runners.environments import wrappers
 from runners.environments.player import Episode, Player
 from runners.environments.worker import Worker
 
@@ -57,12 +58,16 @@ class EnvironmentPool:
         seed_path: tuple[int, ...],
         max_steps: int,
         workers: int = 1,
+        learned: wrappers.State | None = None,
+        frozen: bool = False,
     ) -> None:
         self.size = size
         self.inexact: list[int] = []
         """The environments that the last `set_state` had to give a new episode."""
         self._count = min(workers, size)
-        make_player = partial(Player, make, seed_path, max_steps=max_steps)
+        make_player = partial(
+            Player, make, seed_path, max_steps=max_steps, learned=learned, frozen=frozen
+        )
         groups = [
             partial(_Group, make_player, range(i, size, self._count)) for i in range(self._count)
         ]
@@ -100,6 +105,10 @@ class EnvironmentPool:
             env_ids, values, actions, np.array(rewards), next_values, flags[0], flags[1], flags[2]
         )
         return transitions, ended
+
+    def learned(self) -> wrappers.State:
+        """What the wrappers of the first environment have learned."""
+        return self._local.players[0].learned()
 
     def get_state(self) -> list[dict[str, Any]]:
         return self._call_all("get_state")

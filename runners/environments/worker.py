@@ -12,14 +12,15 @@ from typing import Any
 
 from agents.errors import ConfigError, RunError
 from runners.environments.player import NonFiniteValue
+from runners.system import signals
 
 _parent_ends: weakref.WeakSet[Connection] = weakref.WeakSet()
 
 
 def _serve(make: Callable[[], Any], pipe: Connection) -> None:
     # The parent saves on these signals, and needs its workers for that. They end with its pipe.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    for number in signals.STOPPING:
+        signal.signal(number, signal.SIG_IGN)
     for end in list(_parent_ends):
         end.close()
     target = None

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from runners.config.releases import ADDED
 from runners.reporting.arms import Arm, differing_keys
 from runners.reporting.runs import CHANGED, POOLED
 from runners.reporting.scores import Result, Results
@@ -84,7 +85,7 @@ def _unlike_measures(rivals: Sequence[Result]) -> Iterator[str]:
         key
         for key in differing_keys(used)
         if (key.endswith(_MEASURING) or "_environment." in key)
-        and len({arm.settings.get(key) for arm in used} - {None}) > 1
+        and len({arm.settings.get(key, ADDED.get(key)) for arm in used} - {None}) > 1
     ]
     if keys:
         yield f"The arms differ in the task or in how it is scored: {listed(keys)}."

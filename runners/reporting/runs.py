@@ -10,6 +10,7 @@ import numpy as np
 
 from agents.errors import ConfigError, RunError
 from runners.config.bindings import varies_freely
+from runners.config.releases import ADDED
 from runners.config.user_modules import SNAPSHOT_FOLDER
 from runners.reporting.words import printable
 from runners.storage.curves import EPISODE_COLUMNS, Table, read_iterations
@@ -175,7 +176,8 @@ def _gin_files(command: Sequence[str]) -> str:
 
 
 def _defining_settings(settings: dict[str, str], record: dict[str, Any]) -> dict[str, str]:
-    found = {key: value for key, value in settings.items() if not varies_freely(key)}
+    # Without the defaults that a release added, its runs and earlier ones form one arm.
+    found = {k: v for k, v in settings.items() if not varies_freely(k) and v != ADDED.get(k)}
     for name, digest in record.get("modules", {}).items():
         found[printable(MODULE + name)] = printable(digest[:12])
     # config.gin holds only the last values, which the early steps did not use.

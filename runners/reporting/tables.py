@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from runners.config.releases import ADDED
 from runners.reporting import verdict
 from runners.reporting.analysis import Report
 from runners.reporting.arms import differing_keys
@@ -95,7 +96,7 @@ def readable_comparisons(compared: Sequence[Comparison]) -> Table:
 
 def differences(report: Report) -> Table:
     rows = [
-        [key, *(arm.settings.get(key, "(not used)") for arm in report.arms)]
+        [key, *(arm.settings.get(key, ADDED.get(key, "(not used)")) for arm in report.arms)]
         for key in differing_keys(report.arms)
     ]
     return Table(["Setting", *(arm.label for arm in report.arms)], rows)

@@ -29,9 +29,9 @@ class Display:
         self._speed = self._pace = 0.0  # steps, and shares of the run, a second
 
     def update(
-        self, iteration: int, step: int, fraction: float, recent: float | None, evaluating: bool
+        self, iteration: int, step: int, fraction: float, recent: float | None, evaluating: str
     ) -> None:
-        """`fraction` is the share of the run that is done."""
+        """`fraction` is the share of the run that is done. `evaluating` says how far that is."""
         now = time.monotonic()
         if now < self._due:
             return
@@ -45,7 +45,7 @@ class Display:
         if step and fraction:
             self._pace = self._speed * fraction / step
         parts = [f"iteration {iteration + 1}/{self._iterations}", f"step {step:,}"]
-        parts.append("evaluating" if evaluating else f"{self._speed:,.0f} steps/s")
+        parts.append(evaluating or f"{self._speed:,.0f} steps/s")
         if recent is not None:
             parts.append(f"return {recent:.1f}")
         if self._pace:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from agents.task import seed_sequence
+from runners.environments import wrappers
 from runners.environments.player import Episode
 from runners.run.experiment import Experiment
 
@@ -19,11 +20,17 @@ class Evaluation:
     """
 
     def __init__(
-        self, experiment: Experiment, seed_path: tuple[int, ...], episodes: int, steps: int = 0
+        self,
+        experiment: Experiment,
+        seed_path: tuple[int, ...],
+        episodes: int,
+        steps: int = 0,
+        learned: wrappers.State | None = None,
     ) -> None:
         size = min(episodes, _MOST_ENVS) or min(steps, experiment.runner.num_envs)
-        self.pool = experiment.make_pool(size, *seed_path)
+        self.pool = experiment.make_pool(size, *seed_path, frozen=learned or {})
         self.episodes: list[Episode] = []
+        self.steps = 0  # in this process, for a sign of life
         self._by_steps = not episodes
         self._left = [len(range(i, episodes or steps, size)) for i in range(size)]
         self._rng = np.random.default_rng(seed_sequence(experiment.runner.seed, *seed_path))
@@ -36,6 +43,7 @@ class Evaluation:
     def step(self) -> None:
         observations = self.pool.observe([i for i, left in enumerate(self._left) if left > 0])
         _, ended = self.pool.step(observations, self._policy(observations.values))
+        self.steps += len(observations.env_ids)
         for episode in ended:
             self.episodes.append(episode)
             self._left[episode.env_id] -= episode.length if self._by_steps else 1

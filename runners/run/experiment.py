@@ -17,6 +17,7 @@ from runners.config.audit import Audit, config_text
 from runners.config.bindings import Config
 from runners.config.changes import FREE
 from runners.config.resolve import short_key
+from runners.environments import wrappers
 from runners.environments.adapter import Adapter
 from runners.environments.atari import AtariEnvironment
 from runners.environments.pool import EnvironmentPool
@@ -39,6 +40,15 @@ def default_base_dir(gin_files: Sequence[str], config: Config, init_from: Path |
     )
 
 
+def make_environment(runner: Runner, render_mode: str | None = None) -> gymnasium.Env:
+    make: Any = runner.create_environment_fn
+    if render_mode is None:
+        return make()
+    if "render_mode" not in inspect.signature(make).parameters:
+        raise ConfigError(f"{make.__name__} cannot render. Give it a render_mode parameter.")
+    return make(render_mode=render_mode)
+
+
 class Experiment:
     """The runner's settings, the task and the agent of one config.
 
@@ -47,24 +57,29 @@ class Experiment:
       defaults: the keys of `settings` that nobody bound.
       notes: bindings that were dropped.
       warnings: anything else that the user should know.
+      learned: the state of the environment's wrappers that came with loaded weights.
     """
 
     def __init__(self, config: Config, eager: bool = False, owns_process: bool = True) -> None:
         self.config = config
+        self.learned: wrappers.State = {}
         if config.value("Runner.threads") is None:
             config.bind("Runner.threads", machine.cores(), "Runner.threads")
         self.threads: int = config.value("Runner.threads")
         self.warnings = runtime.start(self.threads, eager) if owns_process else []
         from agents.factory import create_agent
+        from runners.run import refusals
         from runners.storage.state import Tracker
 
         config.apply()
         try:
             self.runner = Runner()
             self.task = self._describe_task()
-            self.agent = create_agent(self.task)
+            with refusals.of_building(config):
+                self.agent = create_agent(self.task)
         except ConfigError as error:
             raise config.locate(error) from None
+        self._warn_of_long_periods()
         self._refuse_overruled_settings()
         audit = Audit(config, type(self.agent))
         self.notes = [*config.notes, *audit.refuse_unused(), *audit.refuse_idle()]
@@ -91,28 +106,30 @@ class Experiment:
         return self.runner.num_iterations * self.runner.iteration_steps
 
     def make_environment(self, render_mode: str | None = None) -> gymnasium.Env:
-        make: Any = self.runner.create_environment_fn
-        if render_mode is None:
-            return make()
-        if "render_mode" not in inspect.signature(make).parameters:
-            raise ConfigError(f"{make.__name__} cannot render. Give it a render_mode parameter.")
-        return make(render_mode=render_mode)
+        return make_environment(self.runner, render_mode)
 
-    def make_pool(self, size: int, *seed_path: int) -> EnvironmentPool:
-        """Environments on their own random stream, below the run's seed."""
+    def make_pool(
+        self, size: int, *seed_path: int, frozen: wrappers.State | None = None
+    ) -> EnvironmentPool:
+        """Environments on their own random stream, below the run's seed.
+
+        With `frozen`, their wrappers take that state, and learn no more.
+        """
         runner = self.runner
         return EnvironmentPool(
             self.make_environment, size, (runner.seed, *seed_path), runner.max_steps_per_episode,
-            runner.workers or self.threads,
+            runner.workers or self.threads, self.learned if frozen is None else frozen,
+            frozen is not None,
         )  # fmt: skip
 
     def _describe_task(self) -> Task:
         env = self.make_environment()
         if not isinstance(env, gymnasium.Env):
             raise ConfigError(
-                f"Runner.create_environment_fn must return a gymnasium.Env, not {env!r:.80}."
+                f"Runner.create_environment_fn must return a gymnasium.Env, not {env!r:.80}. One of"
+                " the old Gym API needs Shimmy's GymV21CompatibilityV0 around it."
             )
-        self.adapter = Adapter(env.observation_space, env.action_space)
+        self.adapter = Adapter.of(env)
         # A wrapper might change the frames, so only the outermost environment can promise a stack.
         stack_size = env.stack_size if isinstance(env, AtariEnvironment) else 1
         env.close()
@@ -120,6 +137,15 @@ class Experiment:
             self.adapter.observation_space, self.adapter.action_space, self.config.game,
             stack_size, self.runner.num_envs, self.runner.seed,
         )  # fmt: skip
+
+    def _warn_of_long_periods(self) -> None:
+        steps, first_steps = self.planned_steps, self.agent._first_steps()
+        # A period that waits for a long warm-up is not to blame, so the first of them is named.
+        if late := [(key, step) for key, step in first_steps.items() if steps and step > steps]:
+            self.agent.warn(
+                f"{late[0][0]} would first act at step {late[0][1]:,}, and the run ends at step"
+                f" {steps:,}. Lower it, or lengthen the run."
+            )
 
     def _refuse_overruled_settings(self) -> None:
         for name in self.agent.overruled_settings:

@@ -10,6 +10,7 @@ from typing import Any
 from agents.errors import ConfigError, StateMismatch
 from runners.config.bindings import Config
 from runners.config.changes import Change
+from runners.config.releases import implied_by
 from runners.run import memory, provenance
 from runners.run.experiment import Experiment, default_base_dir
 from runners.run.loop import Interrupted, TrainingLoop
@@ -44,8 +45,10 @@ def train(request: Request) -> int:
         request.base_dir or default_base_dir(request.gin_files, config, request.init_from)
     )
     record = None if request.dry_run else folder.record()
+    record = record if _has_started(folder) else None
     if record and config.value("Runner.threads") is None:
         config.bind("Runner.threads", record.get("threads"), str(folder.path / "run.json"))
+    config.assume(implied_by(record))
     experiment = Experiment(config, request.eager)
     experiment.warnings += memory.check(experiment)
     source = _initialise(experiment, request.init_from, folder, record)
@@ -82,7 +85,7 @@ def _initialise(
     source = RunFolder(init_from)
     source_id: str = source.require_record()["id"]
     if not resuming:
-        load_weights(experiment.agent, source, best=False)
+        load_weights(experiment, source, best=False)
     elif record and record.get("init_from") != source_id:
         raise ConfigError(
             f"{folder.path} holds a run that did not start from {init_from}. Choose another"
@@ -109,7 +112,7 @@ def _resume(experiment: Experiment, folder: RunFolder, record: dict[str, Any], a
         return 0
     loop = TrainingLoop(experiment, folder)
     try:
-        loop.resume(saved)
+        loop.resume(saved, accept)
     except StateMismatch as error:
         raise ConfigError(
             f"The checkpoint in {folder.path} does not fit this agent: {error}. Undo the change,"

@@ -1,8 +1,9 @@
 """A stored run, opened for reading."""
 
+import contextlib
 import functools
 import os
-import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +11,7 @@ import numpy as np
 
 from agents.task import Stream
 from runners.config.files import read_statements
+from runners.config.releases import implied_by
 from runners.config.syntax import Binding, references, render
 from runners.run.weights import load_weights
 from runners.storage.curves import Table, read_episodes, read_iterations
@@ -17,8 +19,11 @@ from runners.storage.folder import RunFolder
 from runners.system.paths import user_path
 
 if TYPE_CHECKING:
+    import gymnasium
+
     from agents.protocol import Agent
     from agents.task import Policy
+    from runners.config.bindings import Config
     from runners.run.experiment import Experiment
 
 
@@ -64,18 +69,37 @@ class Run:
     @functools.cached_property
     def experiment(self) -> "Experiment":
         """The run's agent, with the policy's weights. This replaces gin's global bindings."""
-        from runners.config.bindings import Config
         from runners.run.experiment import Experiment
 
-        copies = self._folder.modules_path.absolute()
-        sys.path.insert(0, str(copies))  # the code that was trained beats the user's later edits
-        try:
-            config = Config([str(self._folder.config_path)], module_folders=[copies, Path.cwd()])
-        finally:
-            sys.path.remove(str(copies))
-        experiment = Experiment(config, owns_process=self._owns_process)
-        load_weights(experiment.agent, self._folder, self._best)
+        with self._config() as config:
+            experiment = Experiment(config, owns_process=self._owns_process)
+        load_weights(experiment, self._folder, self._best)
         return experiment
+
+    def environment(self, render_mode: str | None = None) -> "gymnasium.Env":
+        """A new environment as evaluation has it, with its wrappers' statistics frozen."""
+        from runners.environments import wrappers
+        from runners.run.experiment import make_environment
+        from runners.run.settings import Runner
+
+        learned = self.experiment.learned
+        with self._config() as config:
+            config.apply()
+            env = make_environment(Runner(), render_mode)
+        wrappers.write(env, learned)
+        wrappers.freeze(env)
+        return env
+
+    @contextlib.contextmanager
+    def _config(self) -> Iterator["Config"]:
+        from runners.config import copies
+        from runners.config.bindings import Config
+
+        folder = self._folder.modules_path.absolute()
+        with copies.preferred(folder):  # the code that was trained beats the user's later edits
+            config = Config([str(self._folder.config_path)], module_folders=[folder, Path.cwd()])
+            config.assume(implied_by(self.info))
+            yield config
 
     @property
     def agent(self) -> "Agent":

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 from absl import logging
 
-from agents.errors import NonFiniteError
+from agents.errors import NonFiniteError, StateMismatch
 from agents.task import Stream
 from replay import Segment
+from runners.environments import wrappers
 from runners.environments.player import Episode, NonFiniteValue
 from runners.environments.pool import EnvironmentPool
 from runners.run.display import Display
@@ -64,6 +65,7 @@ class TrainingLoop:
         self._pool = experiment.make_pool(self._agent.num_envs, Stream.ENVIRONMENTS)
         self._evaluation: Evaluation | None = None
         self._best: dict[str, np.ndarray] | None = None
+        self._learned_at_best: wrappers.State = {}
         self._signals: Sequence[int] = ()
         self._warned = len(self._agent.notes)
         self._clock = self._saved_at = time.monotonic()
@@ -77,13 +79,23 @@ class TrainingLoop:
         self.save()
         self.logs.open(self._folder.path, self._folder.checkpoints.read(["logs"], warn)["logs"])
 
-    def resume(self, saved: dict[str, Any]) -> None:
+    def resume(self, saved: dict[str, Any], accept_changes: bool = False) -> None:
         """Goes on from the parts of a checkpoint. Changes nothing on disk but the logs."""
         run = saved["run"]
         self.progress = Progress(**saved["progress"])
         changed = run["settings_digest"] != self.experiment.settings_digest
-        self.experiment.tracker.restore(saved["agent"], settings_changed=changed)
+        homeless, unsaved = self.experiment.tracker.restore(
+            saved["agent"], settings_changed=changed
+        )
+        if unsaved:  # alone, the homeless ones are those that the agent makes in mid-run
+            problem = f"it has no {', '.join(unsaved)}, which would start afresh"
+            if homeless:
+                problem += f", and its {', '.join(homeless)} has no place"
+                if not accept_changes:
+                    raise StateMismatch(f"{problem}. If nothing was renamed, add --accept_changes")
+            warn(f"The checkpoint does not quite fit this agent: {problem}.")
         self._best = saved["best"] and saved["best"].arrays()
+        self._learned_at_best = saved.get("wrappers", {}).get("best", {})
         self._pool.set_state(run["environments"])
         for env_id in self._pool.inexact:
             self._agent.abandon_episode(env_id)
@@ -128,6 +140,7 @@ class TrainingLoop:
             "progress": dataclasses.asdict(self.progress),
             "policy": self._policy_weights(),
             "best": best and Segment(f"best-{self.progress.best_iteration}", lambda: best),
+            "wrappers": {"latest": self._pool.learned(), "best": self._learned_at_best},
             "agent": self.experiment.tracker.capture(),
             "logs": self.logs.get_state(),
             "run": {
@@ -172,7 +185,9 @@ class TrainingLoop:
         if not episodes and not steps:
             return None
         seed_path = (Stream.EVALUATION, self.progress.iteration)
-        return Evaluation(self.experiment, seed_path, episodes or 0, steps or 0)
+        return Evaluation(
+            self.experiment, seed_path, episodes or 0, steps or 0, self._pool.learned()
+        )
 
     def _end_iteration(self) -> None:
         self._count_time()
@@ -210,10 +225,12 @@ class TrainingLoop:
                 "Eval/AverageReturns": eval_return,
             },
         )
+        self._pass_on_warnings()
         self._display.iteration(row)
         score = eval_return if episodes else train_return
         if score is not None and (progress.best_score is None or score >= progress.best_score):
             progress.best_score, progress.best_iteration = score, progress.iteration
+            self._learned_at_best = self._pool.learned()
             self._best = {str(i): weight for i, weight in enumerate(self._policy_weights())}
         self.progress = Progress(
             iteration=progress.iteration + 1,
@@ -237,15 +254,22 @@ class TrainingLoop:
         else:
             return
         self.logs.flush()
-        for message in self._agent.notes[self._warned :]:
-            warn(message)
-        self._warned = len(self._agent.notes)
+        self._pass_on_warnings()
         progress = self.progress
         recent = _mean(sum(progress.recent_returns), len(progress.recent_returns))
-        evaluating = self._evaluation is not None
+        evaluating = ""
+        if (evaluation := self._evaluation) is not None:
+            evaluating = (
+                f"evaluating: {evaluation.steps:,} steps, {len(evaluation.episodes)} episodes"
+            )
         self._display.update(
             progress.iteration, progress.step, self._fraction(), recent, evaluating
         )
+
+    def _pass_on_warnings(self) -> None:
+        for message in self._agent.notes[self._warned :]:
+            warn(message)
+        self._warned = len(self._agent.notes)
 
     def _count_time(self, training: bool = True) -> None:
         elapsed = time.monotonic() - self._clock

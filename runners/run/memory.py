@@ -1,4 +1,4 @@
-"""Whether a run's replay will fit in this machine's memory."""
+"""Whether a run's replay, batches and environments will fit in this machine's memory."""
 
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from runners.run.experiment import Experiment
 from runners.system import machine
 
 _SAMPLE_STEPS = 300
+_SAMPLE_ENVS = 16
 # Margins for how a trained agent's frames may compress, against those of random play.
 _BEST_CASE, _WORST_CASE = 0.7, 4.0
 
@@ -49,8 +50,33 @@ def estimate(experiment: Experiment, sample: bool = True) -> Estimate:
     return Estimate(transitions, typical * _BEST_CASE, min(raw, typical * _WORST_CASE))
 
 
+def _refuse_large_batches(experiment: Experiment) -> None:
+    agent, room = experiment.agent, machine.memory_limit()
+    observation = experiment.task.observation_space.low.size * 4  # as the network's floats
+    needs = {}
+    if agent.replay is not None:
+        needs["ReplayBuffer.batch_size"] = 2 * agent.replay.batch_size * observation
+    if agent.num_envs > 16 * _SAMPLE_ENVS:
+        before = machine.memory_in_use()
+        envs = [experiment.make_environment() for _ in range(_SAMPLE_ENVS)]
+        each = (machine.memory_in_use() - before) / len(envs) + observation
+        for env in envs:
+            env.close()
+        own = "num_envs" in agent.overruled_settings
+        needs["EvolutionAgent.population_size" if own else "Runner.num_envs"] = (
+            agent.num_envs * each
+        )
+    for key, size in needs.items():
+        if size > room:
+            problem = f"{key} needs about {size / 1e9:,.0f} GB of memory"
+            raise experiment.config.locate(
+                ConfigError(f"{problem}, and this machine has {room / 1e9:.0f} GB. Lower it.")
+            )
+
+
 def check(experiment: Experiment) -> list[str]:
-    """Refuses a replay that cannot fit. Returns a warning for one that might not."""
+    """Refuses a run that cannot fit. Returns a warning for a replay that might not."""
+    _refuse_large_batches(experiment)
     free = machine.memory_free()
     uncompressed = estimate(experiment, sample=False)
     if uncompressed.transitions * uncompressed.most <= free:

@@ -4,6 +4,7 @@ import contextlib
 import importlib.util
 import os
 import sys
+import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -18,8 +19,9 @@ from runners.environments.player import Episode, NonFiniteValue, Player
 from runners.run.experiment import Experiment
 from runners.run.loading import Run
 from runners.system import global_generators
-from runners.system.messages import say
+from runners.system.messages import note, say
 
+_QUIET_SECONDS = 10
 _INSTALL = "Install Gimlet's video extra: pip install '.[video]' in its clone."
 
 
@@ -92,7 +94,8 @@ def play(
                     f"{experiment.task.name} has no 'rgb_array' render mode. Leave out --video and"
                     " --render."
                 )
-    player = Player(make, (seed, Stream.PLAYBACK), 0, experiment.runner.max_steps_per_episode)
+    limit = experiment.runner.max_steps_per_episode
+    player = Player(make, (seed, Stream.PLAYBACK), 0, limit, experiment.learned, frozen=True)
     policy = experiment.agent.policy(np.random.default_rng(seed_sequence(seed, Stream.PLAYBACK)))
     fps = player.env.metadata.get("render_fps") or 30
     with contextlib.ExitStack() as stack:
@@ -100,15 +103,20 @@ def play(
         outputs = [stack.enter_context(_video(video, fps))] if video else []
         outputs += [stack.enter_context(_window(experiment.task.name, fps))] if window else []
         player.reset()
+        steps, shown = 0, time.monotonic()
         while episodes:
             if outputs:
                 frame = _render(player.env)
                 for output in outputs:
                     output(frame)
             *_, ended = player.step(policy(player.observation[None])[0].tolist())
+            steps += 1
             if ended is not None:
-                episodes -= 1
+                episodes, steps, shown = episodes - 1, 0, time.monotonic()
                 yield ended
+            elif time.monotonic() - shown > _QUIET_SECONDS:
+                note(f"This episode is at step {steps:,} of at most {limit:,}.")
+                shown = time.monotonic()
 
 
 def _render(env: gymnasium.Env) -> np.ndarray:

@@ -12,6 +12,7 @@ from typing import Any
 
 from agents.errors import ConfigError
 from runners import __version__
+from runners.config import registry
 from runners.config.changes import FREE, Change, differences
 from runners.run.experiment import Experiment
 from runners.storage.folder import RunFolder
@@ -69,11 +70,19 @@ def new_record(
     return record
 
 
+def _is_safe(change: Change, experiment: Experiment) -> bool:
+    name, _, parameter = change.key.rpartition("/")[2].rpartition(".")
+    classes = (cls for cls in type(experiment.agent).__mro__ if cls.__name__ == name)
+    if any(parameter in getattr(cls, "fixed_settings", ()) for cls in classes):
+        return False
+    return change.is_safe(shipped=not registry.is_users_name(name))
+
+
 def check_changes(experiment: Experiment, folder: RunFolder, accepted: bool) -> list[Change]:
     """Refuses settings that differ from the stored run's. Returns the ones that may."""
     changes = differences(folder.settings(), experiment.settings, experiment.defaults)
     real = [change for change in changes if change.key not in FREE]
-    unsafe = [change.key for change in real if not change.is_safe]
+    unsafe = [change.key for change in real if not _is_safe(change, experiment)]
     if unsafe or (real and not accepted):
         advice = "Choose another --base_dir, or add --accept_changes to go on with the new values."
         if unsafe:

@@ -8,7 +8,7 @@ import gin
 import gymnasium
 from annotated_types import Interval
 
-from agents.settings import Count, Positive, PositiveInt
+from agents.settings import MAX_ENVS, Count, Positive, PositiveInt
 from runners.environments import create_atari_environment
 
 _Processes = Annotated[int, Interval(ge=1, le=1024)]
@@ -42,7 +42,7 @@ class Runner:
     evaluation_episodes: Count | None = None
     max_steps_per_episode: PositiveInt = 27_000
     clip_rewards: bool = False
-    num_envs: PositiveInt = 1
+    num_envs: Annotated[int, Interval(ge=1, le=MAX_ENVS)] = 1
     threads: _Processes | None = None
     workers: _Processes | None = 1
     seed: Count = 0

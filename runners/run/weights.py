@@ -7,12 +7,19 @@ from runners.storage.folder import RunFolder
 from runners.system.messages import note, warn
 
 if TYPE_CHECKING:
-    from agents.protocol import Agent
+    from runners.run.experiment import Experiment
 
 
-def load_weights(agent: "Agent", folder: RunFolder, best: bool) -> None:
-    """The latest weights, or those at the end of the iteration that scored best."""
-    saved = folder.checkpoints.read(["policy", "best"] if best else ["policy"], warn)
+def load_weights(experiment: "Experiment", folder: RunFolder, best: bool) -> None:
+    """The latest weights, or those at the end of the iteration that scored best.
+
+    What the environment's wrappers had learned by then comes with them.
+    """
+    agent = experiment.agent
+    saved = folder.checkpoints.read(["policy", "wrappers", *["best"] * best], warn)
+    experiment.learned = saved.get("wrappers", {}).get(
+        "best" if best and saved["best"] else "latest", {}
+    )
     weights = saved["policy"]
     if best and saved["best"] is not None:
         weights = list(saved["best"].arrays().values())

@@ -116,7 +116,7 @@ class CheckpointStore:
         for folder in self._newest_first():
             try:
                 checkpoint = Checkpoint(folder)
-                trees = {name: checkpoint.read(name) for name in names or checkpoint.parts}
+                trees = {n: checkpoint.read(n) for n in checkpoint.parts if not names or n in names}
             except (Damaged, FileNotFoundError) as error:
                 if folder.exists():  # otherwise a running process has just retired it
                     problems.append(str(error))

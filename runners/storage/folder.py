@@ -11,11 +11,13 @@ from typing import Any
 
 from agents.errors import ConfigError
 from runners.config.changes import read_settings
+from runners.config.releases import implied_by
 from runners.config.user_modules import SNAPSHOT_FOLDER
 from runners.storage.checkpoints import CheckpointStore
 from runners.storage.files import PARTIAL, write_atomically
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+NO_LOCK = "GIMLET_NO_LOCK"
 _LOCK = ".lock"
 _HARMLESS = (_LOCK, f"run.json{PARTIAL}", ".DS_Store", "lost+found")
 
@@ -85,7 +87,9 @@ class RunFolder:
         return self.record() or {}
 
     def settings(self) -> dict[str, str]:
-        return read_settings(self.config_path)
+        """Those of `config.gin`, but for the ones that the run's format implies."""
+        implied = implied_by(self.record())
+        return {k: text for k, text in read_settings(self.config_path).items() if k not in implied}
 
     def write_record(self, record: dict[str, Any]) -> None:
         text = json.dumps({"format_version": FORMAT_VERSION} | record, indent=2) + "\n"
@@ -110,13 +114,17 @@ class RunFolder:
                 raise
             raise self._unusable(error) from None
         try:
-            # A POSIX lock works on NFS, and forked workers do not inherit it.
-            fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if os.environ.get(NO_LOCK) != "1":
+                # A POSIX lock works on NFS, and forked workers do not inherit it.
+                fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except OSError as error:
             os.close(descriptor)
-            if error.errno not in (errno.EACCES, errno.EAGAIN):
-                raise self._unusable(error) from None
-            raise busy(self.path) from None
+            if error.errno in (errno.EACCES, errno.EAGAIN):
+                raise busy(self.path) from None
+            raise ConfigError(
+                f"The file system of {self.path} has no locks ({error.strerror}). Choose another"
+                f" --base_dir, or set {NO_LOCK}=1 and make sure that only one process trains there."
+            ) from None
         try:
             yield
         finally:

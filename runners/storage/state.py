@@ -38,6 +38,7 @@ _CONSTANTS = (
     tf.types.experimental.Callable, tf.summary.SummaryWriter,
 )  # fmt: skip
 _MISSING = object()
+_OLD_RNG = np.random.RandomState(0)
 _BUILT_IN_C = 1 << 8  # Py_TPFLAGS_IMMUTABLETYPE
 
 
@@ -85,9 +86,22 @@ def _portable(array: np.ndarray) -> dict[str, Any]:
     return {"value": array}
 
 
+def _need(value: Any, node: dict[str, Any]) -> tuple[Any, ...] | None:
+    """What the constructors must have made, for this node to go back into."""
+    kind = node["kind"]
+    if kind == "variable":
+        return "a variable of shape", tuple(value.shape)
+    if kind in ("keras", "module"):
+        return type(value).__name__, "with", len(node["state"]["items"]), "variables"
+    if "state" in node and kind not in _FRESH_PROXIES and type(value) is not np.random.RandomState:
+        return (type(value).__name__,)
+    return (type(value).__name__,) if "<locals>" in node.get("class", "") else None
+
+
 class _Capture:
     def __init__(self) -> None:
         self.small: dict[str, Any] = {}  # by path, the values that could be derived from settings
+        self.needs: dict[str, tuple[Any, ...]] = {}  # by path, what a resume must find there
         self._seen: dict[int, tuple[str, Any]] = {}
 
     def walk(self, value: Any, path: str) -> Any:
@@ -113,6 +127,8 @@ class _Capture:
                 " variables, arrays, numbers, lists or dicts. If it is not state, name the"
                 f" attribute in its class: transient = ({attribute!r},)"
             )
+        if need := _need(value, node):
+            self.needs[path] = need
         data = node.get("value")
         if isinstance(data, np.ndarray) and data.size <= (
             1 if node["kind"] == "variable" else 4096
@@ -189,6 +205,8 @@ _FRESH_PROXIES = {"generator": np.random.default_rng, "random": random.Random}
 class _Restore:
     def __init__(self, keep: Collection[str]) -> None:
         self._keep = keep
+        self.homeless: list[str] = []
+        self.unsaved: list[str] = []
         self._done: dict[str, Any] = {}
         self._taken: dict[int, Any] = {}
 
@@ -246,6 +264,8 @@ class _Restore:
     def _stateful(self, current: Any, node: dict[str, Any], path: str) -> Any:
         kind = node["kind"]
         if kind == "custom":
+            if node["class"] == _class_name(_OLD_RNG) and not hasattr(current, "set_state"):
+                current = np.random.RandomState()
             if not hasattr(current, "set_state"):
                 raise StateMismatch(f"{path} must exist once the constructors have run")
             current.set_state(self.walk(current.get_state(), node["state"], path + "()"))
@@ -295,10 +315,19 @@ class _Restore:
         )
 
     def _object(self, current: Any, node: dict[str, Any], path: str) -> Any:
-        if current is _MISSING or type(current) in _SCALARS:
+        before = (
+            _attributes(current) if _is_pure_python(current) and current is not _MISSING else None
+        )
+        if before is None:
             cls = _loaded_class(node["class"], path)
-            current = self._done[path] = cls.__new__(cls)
-        before = _attributes(current)
+            current, before = cls.__new__(cls), {}
+            self._done[path] = current
+        else:
+            state = {name for name, item in before.items() if not _is_constant(item)}
+            self.homeless += sorted(
+                f"{path}.{n}" for n in node["attributes"].keys() - before.keys()
+            )
+            self.unsaved += sorted(f"{path}.{n}" for n in state - node["attributes"].keys())
         for name, item in node["attributes"].items():
             restored = self.walk(before.get(name, _MISSING), item, f"{path}.{name}")
             object.__setattr__(current, name, restored)
@@ -325,18 +354,28 @@ class Tracker:
     def __init__(self, value: Any, name: str) -> None:
         self._value = value
         self._name = name
-        self._initial = self._walk()[1]  # this also finds an unsaveable attribute at start-up
+        self._initial = _Capture()
+        self._initial.walk(value, name)  # this also finds an unsaveable attribute at start-up
 
     def capture(self) -> dict[str, Any]:
-        tree, small = self._walk()
-        initial = self._initial
-        unmoved = [path for path, value in small.items() if initial.get(path, _MISSING) == value]
+        """Refuses state that `restore` could not put back into a newly constructed object."""
+        walker, initial = _Capture(), self._initial
+        tree = walker.walk(self._value, self._name)
+        for path, need in walker.needs.items():
+            had = initial.needs.get(path)
+            if had != need and (had or need[0] != "a variable of shape"):
+                was = " ".join(map(str, had)) if had else "not there"
+                raise ConfigError(
+                    f"This run could not resume: {path} is {' '.join(map(str, need))} now, and was"
+                    f" {was} after the constructors. Create it there, and build it there too, as"
+                    " with optimizer.build(variables)."
+                )
+        small = walker.small.items()
+        unmoved = [path for path, value in small if initial.small.get(path, _MISSING) == value]
         return {"tree": tree, "unmoved": unmoved}
 
-    def restore(self, saved: dict[str, Any], settings_changed: bool) -> None:
-        keep = set(saved["unmoved"] if settings_changed else ())
-        restore(self._value, saved["tree"], self._name, keep)
-
-    def _walk(self) -> tuple[Any, dict[str, Any]]:
-        walker = _Capture()
-        return walker.walk(self._value, self._name), walker.small
+    def restore(self, saved: dict[str, Any], settings_changed: bool) -> tuple[list[str], list[str]]:
+        """Returns the saved attributes that the object lacked, and its own that were not saved."""
+        walker = _Restore(set(saved["unmoved"] if settings_changed else ()))
+        walker.walk(self._value, saved["tree"], self._name)
+        return walker.homeless, walker.unsaved

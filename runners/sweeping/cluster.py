@@ -44,6 +44,7 @@ def private_environment() -> dict[str, str]:
         "RAY_prestart_worker_first_driver": "0",
         "RAY_worker_niceness": "0",  # the priority of a run that was started by hand
         "RAY_kill_child_processes_on_worker_exit": "0",  # a child saves, and ends itself
+        "RAY_memory_monitor_refresh_ms": "0",  # it would kill cells for what other programs take
         "RAY_health_check_failure_threshold": "1000000",  # a busy or suspended machine is alive
     }
 

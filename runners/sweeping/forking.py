@@ -12,12 +12,13 @@ from typing import TypeVar
 import psutil
 
 from agents.errors import ConfigError, RunError
+from runners.system import signals
 
 T = TypeVar("T")
 
 
 def _reply(function: Callable[[], object], pipe: Connection) -> None:
-    for number in (signal.SIGINT, signal.SIGTERM):
+    for number in signals.heeded():
         signal.signal(number, signal.SIG_DFL)
     try:
         reply = function()

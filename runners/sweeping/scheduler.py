@@ -11,7 +11,7 @@ from typing import Any
 
 import ray
 
-from runners.storage.folder import is_locked
+from runners.storage.folder import NO_LOCK, is_locked
 from runners.sweeping import task
 from runners.sweeping.board import Board
 from runners.sweeping.cells import Cell, State
@@ -76,6 +76,7 @@ class Scheduler:
         cell, recipe = attempt.cell, attempt.cell.recipe
         # Ray changes these two. A cell gets what a run that was started here by hand would.
         environment = {name: os.environ.get(name) for name in ("OMP_NUM_THREADS", "PYTHONPATH")}
+        environment[NO_LOCK] = os.environ.get(NO_LOCK)
         environment["RAY_AUTH_TOKEN"] = None
         if not self._reserved[cell].gpus:
             environment["CUDA_VISIBLE_DEVICES"] = ""
@@ -119,6 +120,8 @@ class Scheduler:
     def _settle(self, attempt: _Attempt, outcome: task.Outcome, stopping: bool) -> None:
         cell, saved = attempt.cell, attempt.cell.saved()
         cell.fraction = cell.share(*saved)
+        if outcome.status == 0 and saved[0] < cell.recipe.iterations:
+            outcome = task.Outcome(1, "Its process exited before the run had finished.")
         if outcome.status == 0:
             cell.state, cell.fraction, cell.error = State.DONE, 1.0, ""
         elif stopping:
@@ -153,6 +156,12 @@ def _outcome(reference: Any) -> task.Outcome:
         outcome: task.Outcome = ray.get(reference)
     except ray.exceptions.RayTaskError as error:
         return task.Outcome(1, f"It could not be run: {error.cause}")
+    except ray.exceptions.OutOfMemoryError:
+        return task.Outcome(
+            1,
+            "Ray's memory monitor killed it, since its node was nearly out of memory. Raise"
+            " --gb_per_cell, lower --workers, or start Ray with RAY_memory_monitor_refresh_ms=0.",
+        )
     except ray.exceptions.RayError as error:
         return task.Outcome(1, f"Its Ray worker was lost ({type(error).__name__}).")
     return outcome

@@ -75,7 +75,8 @@ def attempt(job: Job) -> Outcome:
         own = [f"--seed={job.seed}", f"--base_dir={job.folder}"]
         heading = f"# {time.strftime('%F %T')} on {socket.gethostname()}"
         if not _has_originals(job):
-            copy = stack.enter_context(tempfile.TemporaryDirectory(prefix="gimlet-cell-"))
+            # On the board, which the sweep removes even if this worker is killed.
+            copy = stack.enter_context(tempfile.TemporaryDirectory(dir=job.board.path))
             for name, data in job.copies.items():
                 Path(copy, name).parent.mkdir(parents=True, exist_ok=True)
                 Path(copy, name).write_bytes(data)

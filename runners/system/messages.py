@@ -2,9 +2,11 @@
 
 import contextlib
 import difflib
+import errno
 import os
 import sys
 from collections.abc import Iterable
+from typing import TextIO
 
 PLAIN_SECONDS = 30
 """Time between lines of progress, where the output is no terminal."""
@@ -24,11 +26,11 @@ def suggest(word: str, choices: Iterable[str], otherwise: str = "") -> str:
 
 
 def warn(message: str) -> None:
-    print(f"warning: {message}", file=sys.stderr, flush=True)
+    say(f"warning: {message}", sys.stderr)
 
 
 def note(message: str) -> None:
-    print(f"note: {message}", file=sys.stderr, flush=True)
+    say(f"note: {message}", sys.stderr)
 
 
 def duration(seconds: float) -> str:
@@ -40,12 +42,14 @@ def duration(seconds: float) -> str:
     return f"{minutes:.0f} min" if seconds >= 90 else f"{seconds:.0f} s"
 
 
-def say(text: str) -> None:
-    """Prints a line. A reader that has gone, as after Ctrl-C in a pipeline, does not stop a run."""
+def say(text: str, stream: TextIO | None = None) -> None:
+    """Prints a line. A pipe or terminal that has gone, as after a hang-up, does not stop a run."""
+    stream = stream or sys.stdout
+    encoding = stream.encoding or "utf-8"
     try:
-        print(text, flush=True)
-    except UnicodeEncodeError:
-        print(text.encode("ascii", "backslashreplace").decode(), flush=True)
-    except BrokenPipeError:
+        print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
+    except OSError as error:
+        if error.errno not in (errno.EPIPE, errno.EIO):
+            raise
         with contextlib.suppress(OSError):
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

@@ -61,9 +61,13 @@ def start(threads: int, eager: bool = False) -> list[str]:
     import_tensorflow()
     import cv2
     import tensorflow as tf
+    import threadpoolctl
 
     tf.get_logger().setLevel("ERROR")
     cv2.setNumThreads(0)
+    # The variables reach a BLAS that loads later, as SciPy's does.
+    os.environ.update(OPENBLAS_NUM_THREADS=str(threads), MKL_NUM_THREADS=str(threads))
+    threadpoolctl.threadpool_limits(threads, "blas")
     _keep_freed_memory()
     tf.config.run_functions_eagerly(eager)
     with _without_native_logs():

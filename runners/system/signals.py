@@ -1,4 +1,4 @@
-"""SIGTERM and Ctrl-C."""
+"""The signals on which a run saves and stops."""
 
 import contextlib
 import os
@@ -7,12 +7,18 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
+STOPPING = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1)
+
+
+def heeded() -> list[signal.Signals]:
+    """All of those, but for a hang-up under `nohup`."""
+    nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
+    return [number for number in STOPPING if not (nohup and number == signal.SIGHUP)]
+
 
 @contextlib.contextmanager
 def handled_by(handler: Callable[[int, Any], None]) -> Iterator[None]:
-    numbers = (signal.SIGTERM, signal.SIGINT)
-    if threading.current_thread() is not threading.main_thread():
-        numbers = ()  # type: ignore[assignment]
+    numbers = heeded() if threading.current_thread() is threading.main_thread() else []
     before = {number: signal.signal(number, handler) for number in numbers}
     try:
         yield

@@ -27,6 +27,7 @@ RUNS = {
 
 
 @pytest.mark.parametrize("family", RUNS)
+@pytest.mark.slow
 def test_family_learns(family, tmp_path):
     config, bindings, floor = RUNS[family]
     train_well(config, tmp_path, *bindings)

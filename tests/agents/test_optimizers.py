@@ -39,3 +39,19 @@ def test_a_keras_optimizer_works():
 @pytest.mark.parametrize(("updates", "rate"), [(0, 2), (50, 1.1), (100, 0.2), (999, 0.2)])
 def test_cosine_decay(updates, rate):
     assert float(cosine_decay(tf.constant(updates), 2.0, 100, 0.1)) == pytest.approx(rate)
+
+
+def test_adam_can_add_epsilon_after_the_correction_as_optax_does():
+    # The corrected mean and root are both 4.
+    optimizer = FusedAdam(1.0, 0.5, 0.75, epsilon=3.0, epsilon_after_correction=True)
+    assert after_one_step(optimizer, 4.0) == pytest.approx([-4 / 7])
+
+
+def test_rmsprop_can_start_at_zero_as_optax_does():
+    optimizer = FusedRMSProp(1.0, decay=0.5, epsilon=7.0, centered=False, initial_mean_square=0)
+    assert after_one_step(optimizer, 6.0) == pytest.approx([-6 / 5])  # the root of 18 + 7
+
+
+@pytest.mark.parametrize("name", ["Adam", "AdamW", "Adafactor", "Ftrl", "Lion", "RMSprop", "SGD"])
+def test_keras_own_defaults_pass_the_check_of_its_settings(name):
+    assert create_optimizer(getattr(keras.optimizers, name)).keras_optimizer.learning_rate > 0

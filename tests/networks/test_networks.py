@@ -56,6 +56,7 @@ def test_one_initializer_object_gives_each_layer_its_own_weights():
         ("dqn.gin", ["q_network.torso = @impala_torso"], 97_744 + 3873 * 256 + 257 * 6),
     ],
 )
+@pytest.mark.slow
 def test_the_papers_networks_have_their_sizes(config, bindings, expected):
     assert build(config, *bindings).agent.online_network.count_params() == expected
 
@@ -84,3 +85,10 @@ def test_bounds_rescale_each_input_to_plus_or_minus_one():
     features = mlp_torso(observations, hidden=[], bounds=[(-1.2, 0.6), (0, 4)])
     rescaled = keras.Model(observations, features)(np.float32([[-1.2, 4], [-0.3, 1]]))
     np.testing.assert_allclose(rescaled, [[-1, 1], [0, -0.5]], atol=1e-6)
+
+
+def test_the_fourier_basis_has_a_cosine_for_each_pair_of_multiples():
+    observations = keras.Input((2,))
+    features = networks.fourier_torso(observations, order=1, bounds=[(0, 3), (-1, 1)])
+    cosines = keras.Model(observations, features)(np.float32([[1, 1]]))  # at 1/3 and 1
+    np.testing.assert_allclose(cosines, [[-1, 0.5, -0.5]], atol=1e-6)

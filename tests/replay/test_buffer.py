@@ -1,6 +1,8 @@
 import gin
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import replay.buffer
 import replay.frames
@@ -116,6 +118,25 @@ def test_replay_agrees_with_a_naive_model(seed, monkeypatch):
             expected = zip(*(transition for _, transition in kept), strict=True)
             for actual, wanted in zip(batch, expected, strict=False):
                 np.testing.assert_allclose(actual, np.array(wanted), rtol=1e-6)
+
+
+STEP = st.tuples(st.integers(0, 2), st.integers(-4, 4), st.sampled_from(["", "", "end", "limit"]))
+
+
+@given(steps=st.lists(STEP, max_size=40), horizon=st.integers(1, 4), capacity=st.integers(1, 12))
+def test_any_interleaving_of_episodes_gives_the_naive_transitions(steps, horizon, capacity):
+    buffer = scalar_buffer(update_horizon=horizon, gamma=0.5, replay_capacity=capacity)
+    naive, current = NaiveReplay(horizon, 0.5), {}
+    for t, (env, reward, ending) in enumerate(steps):
+        row = (env, current.pop(env, np.float32([-t])), t, reward, np.float32([t + 0.5]))
+        for replay_ in (buffer, naive):
+            replay_.add(*row, ending == "end", ending == "limit")
+        current |= {} if ending else {env: row[-1]}
+    stored = zip(*buffer.gather(np.arange(len(buffer)))[:5], strict=True)
+    ours, theirs = (
+        [np.hstack(t).tolist() for t in ts] for ts in (stored, naive.complete[-capacity:])
+    )
+    assert sorted(ours) == sorted(theirs)
 
 
 def stacked_frames(count, frame_of, **kwargs):

@@ -6,10 +6,11 @@ import pytest
 from PIL import Image, ImageSequence
 
 import runners
+from runners.run import playback
 from runners.run.loop import TrainingLoop
 from runners.storage.folder import RunFolder
 from tests.processes import Command
-from tests.support import TINY_DQN, assert_refused, build, snapshot, train_well
+from tests.support import TINY_DQN, assert_refused, build, slow_but_for, snapshot, train_well
 
 
 def train_here(folder, *args):
@@ -26,6 +27,7 @@ def train_here(folder, *args):
     loop.close()
 
 
+@pytest.mark.slow
 def test_a_loaded_policy_with_its_scaler_acts_like_the_saved_one(tmp_path):
     bindings = (
         "Runner.num_iterations = 5",
@@ -67,7 +69,7 @@ def test_evaluate_prints_each_episode_and_the_mean_and_changes_nothing(run):
     assert (result.status, result.stderr, snapshot(run)) == (0, "", before)
 
 
-@pytest.mark.parametrize("name", ["a b.mp4", "-é.gif"])
+@pytest.mark.parametrize("name", slow_but_for(["a b.mp4", "-é.gif"], "mp4"))
 def test_a_video_has_a_frame_for_each_step(run, name, tmp_path):
     flags = ("--episodes=1", f"--video={name}", "--render")
     result = evaluate(run, *flags, cwd=tmp_path, env={"SDL_VIDEODRIVER": "dummy"})
@@ -81,6 +83,12 @@ def test_a_video_has_a_frame_for_each_step(run, name, tmp_path):
     else:
         with imageio.get_reader(tmp_path / name) as video:
             assert [frame.shape for frame in video] == [(400, 600, 3)] * steps
+
+
+def test_a_long_episode_gives_a_sign_of_life(run, monkeypatch, capsys):
+    monkeypatch.setattr(playback, "_QUIET_SECONDS", -1)
+    list(playback.play(runners.load(run).experiment, 1, 0, None, False))
+    assert "This episode is at step 2 of at most 27,000" in capsys.readouterr().err
 
 
 def test_mistakes_are_refused(run):

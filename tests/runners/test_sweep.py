@@ -259,6 +259,13 @@ def test_an_address_where_nothing_listens_is_refused(start):
     assert "nothing answers at" in err
 
 
+def test_a_sweep_trains_its_cell_on_a_private_ray(start, work):
+    flags = ["--configs=tiny.gin", "--gin_bindings=Runner.num_iterations=1", "--base_dir=out"]
+    assert "Every cell is finished" in start(*flags).finish(0)[0]
+    assert saved_step(work / "out/tiny/CartPole-v0/seed123") == 300
+
+
+@pytest.mark.slow
 def test_a_cell_that_keeps_failing_is_reported_and_the_others_finish(start, work):
     flags = ["--configs=own/mine.gin", "--base_dir=out"]
     sweep = start(*flags, "--seeds=0", "--vary=gated.broken=[True,False]", "--retries=1")
@@ -276,6 +283,7 @@ def test_a_cell_that_keeps_failing_is_reported_and_the_others_finish(start, work
     assert steps["Eval/AverageReturns"] == 900
 
 
+@pytest.mark.slow
 def test_a_private_sweep_does_only_what_is_missing_on_loopback_and_leaves_nothing(start, work):
     flags, good = ["--configs=own/mine.gin", "--base_dir=out"], work / "out/mine/gated"
     start(
@@ -329,6 +337,7 @@ def under_way(start, work):
         yield sweep, children, folders, second
 
 
+@pytest.mark.slow
 def test_ctrl_c_saves_the_cells_on_every_node(under_way):
     sweep, children, folders, _ = under_way
     sweep.process.send_signal(signal.SIGINT)
@@ -337,6 +346,7 @@ def test_ctrl_c_saves_the_cells_on_every_node(under_way):
     assert all(320 < saved_step(folder) < 900 for folder in folders)
 
 
+@pytest.mark.slow
 def test_a_killed_workers_cell_resumes_on_the_other_node_and_equals_its_twin(
     under_way, start, work
 ):
@@ -349,6 +359,7 @@ def test_a_killed_workers_cell_resumes_on_the_other_node_and_equals_its_twin(
     assert "Its Ray worker was lost" in sweep.finish(0)[0]
     logs = [folder.with_suffix(".log").read_text() for folder in folders]
     assert sorted("resuming at step" in log for log in logs) == [False, True]
+    assert not list((work / "out").glob(".sweep*"))  # with the copies that the cells ran from
 
     (work / "own/gate.py").write_text(GATE)
     for seed, folder in enumerate(folders):

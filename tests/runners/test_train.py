@@ -20,8 +20,9 @@ TAGS = {
 
 def test_dc_on_pong_in_a_terminal_from_an_unrelated_folder(tmp_path):
     bindings = [
-        "Runner.num_iterations = 1", "Runner.training_steps = 70", "Runner.evaluation_episodes = 1",
+        "Runner.num_iterations = 1", "Runner.training_steps = 42", "Runner.evaluation_episodes = 1",
         "Runner.max_steps_per_episode = 30", "DQNAgent.min_replay_history = 40",
+        "DQNAgent.target_update_period = 42",
     ]  # fmt: skip
     command = [
         sys.executable,
@@ -44,7 +45,7 @@ def test_dc_on_pong_in_a_terminal_from_an_unrelated_folder(tmp_path):
     reader = events(folder)
     assert set(reader.Tags()["scalars"]) == TAGS
     (total,), (huber,) = (reader.Scalars(f"Losses/{name}") for name in ("Total_loss", "HuberLoss"))
-    assert total.value > huber.value and total.step == 70
+    assert total.value > huber.value and total.step == 42
     assert b"decorrelation.weight = 0.01" in reader.Tensors("config")[0].tensor_proto.string_val[0]
 
 
@@ -92,6 +93,7 @@ def test_the_run_folder(finished):
 
 
 @pytest.mark.parametrize(("flags", "same"), [([], True), (["--seed=5"], False)])
+@pytest.mark.slow
 def test_a_runs_own_config_gives_the_same_episodes_and_another_seed_others(
     finished, tmp_path, flags, same
 ):
@@ -141,6 +143,7 @@ def test_init_from_with_no_training_only_evaluates(finished, tmp_path):
     assert not (tmp_path / "b").exists()
 
 
+@pytest.mark.slow
 def test_eager_runs_the_hooks_in_python(tmp_path):
     hook = "print('value', batch.rewards.numpy()[0]); return super()._target(batch)"
     (tmp_path / "peek.py").write_text(
@@ -168,6 +171,7 @@ def test_eager_runs_the_hooks_in_python(tmp_path):
         ("es.gin", "Grid-v0"),
     ],
 )
+@pytest.mark.slow
 def test_unusual_spaces_work(config, game, tmp_path):
     bindings = TINY_DQN
     if config == "es.gin":
@@ -177,6 +181,7 @@ def test_unusual_spaces_work(config, game, tmp_path):
     assert bool(events(tmp_path).Tags()["histograms"]) == (config == "es.gin")
 
 
+@pytest.mark.slow
 def test_the_tutorials_variant_trains_and_its_run_stands_alone(tmp_path):
     shutil.copytree(ROOT / "examples", tmp_path / "mine")
     train_well(tmp_path / "mine/advantage_learning.gin", tmp_path / "run", *TINY_DQN, cwd=tmp_path)

@@ -24,7 +24,7 @@ def test_one_update_worked_by_hand(monkeypatch):
     rates = dict.fromkeys(("actor", "critic", "temperature"), lambda: keras.optimizers.SGD(0.1))
     agent = SACAgent(
         vector_task(1, spaces.Box(0, 4, (1,))), actor=linear_actor, critic=linear_critic, tau=0.25,
-        initial_temperature=0.5, standardize_observations=False,
+        initial_temperature=0.5, standardize_observations=False, reward_scale=2.0,
         **{f"{name}_optimizer": rate for name, rate in rates.items()},
     )  # fmt: skip
     # With noise 1 and deviation 1, the action is tanh(atanh(0.6)), where the slope is 0.64.
@@ -34,8 +34,8 @@ def test_one_update_worked_by_hand(monkeypatch):
     for network, (slope, bias) in zip(networks, [(2, 1), (0, 9), (0, 7), (5, 1)], strict=True):
         network.set_weights([np.array([[slope]]), np.array([bias])])
     density = -0.5 - math.log(2 * math.pi) / 2 - math.log(0.64)
-    # The lower target critic says 4, not 7. This reward makes the target 3.
-    reward = 3 - 0.5 * (4 - 0.5 * density)
+    # The lower target critic says 4, not 7. This reward, doubled, makes the target 3.
+    reward = (3 - 0.5 * (4 - 0.5 * density)) / 2
     zero = tf.zeros([1, 1])
     stored = tf.constant([[3.0]])  # 0.5, once [0, 4] is mapped to [-1, 1]
     _, errors = agent._train_op(

@@ -24,9 +24,17 @@ from agents.dqn.drq import shift
 from agents.dqn.iqn import Quantiles
 from agents.factory import stack
 from agents.graph.compiled import Compiled
-from runners.run.stepping import play
 from tests.processes import ROOT
-from tests.support import batch, build, linear_agent, linear_network, transitions, vector_task
+from tests.support import (
+    batch,
+    build,
+    linear_agent,
+    linear_network,
+    run_steps,
+    slow_but_for,
+    transitions,
+    vector_task,
+)
 
 ZERO = tf.zeros((1, 2))
 
@@ -162,7 +170,7 @@ def test_drq_shifts_by_up_to_four_and_brightens_past_255():
     assert agent.online_network.inputs[0].dtype == "float32"
 
 
-@pytest.mark.parametrize("name", ["c51", "qr", "iqn", "munchausen", "rainbow"])
+@pytest.mark.parametrize("name", slow_but_for(["c51", "qr", "iqn", "munchausen", "rainbow"], "c51"))
 def test_fb_and_miim_stack_on_each_agent_from_gin_alone(name):
     files = [f"tuned/{name}_cartpole.gin", "variants/fb.gin", "variants/miim.gin"]
     quick = ["DQNAgent.min_replay_history = 10", "DQNAgent.target_update_period = 10"]
@@ -206,7 +214,10 @@ def test_a_network_or_head_without_atoms_is_refused():
         C51Agent(task=vector_task())
 
 
-@pytest.mark.parametrize(("module", "name"), [("fb", "FBAgent"), ("munchausen", "MunchausenAgent")])
+@pytest.mark.parametrize(
+    ("module", "name"),
+    [("fb", "FBAgent"), pytest.param("munchausen", "MunchausenAgent", marks=pytest.mark.slow)],
+)
 def test_a_copy_of_a_shipped_variant_is_the_same_agent(module, name, tmp_path):
     source = (ROOT / f"agents/dqn/{module}.py").read_text().replace(name, f"Copied{name}")
     (tmp_path / f"copied_{module}.py").write_text(source)
@@ -216,12 +227,30 @@ def test_a_copy_of_a_shipped_variant_is_the_same_agent(module, name, tmp_path):
         bindings = (f"create_agent.agent = @{each}", "DQNAgent.min_replay_history = 5")
         experiment = build(tmp_path / "a.gin", *bindings, "DQNAgent.epsilon_decay_period = 1")
         agent, calls = experiment.agent, Compiled.calls
-        pool = experiment.make_pool(1, 0)
-        pool.reset()
-        for _ in range(70):
-            agent.observe(play(agent, pool, [0], False)[0])
-            agent.learn()
+        run_steps(experiment, 70)
         weights = [weight.tobytes() for weight in agent.online_network.get_weights()]
         notes = [note.replace("Copied", "") for note in experiment.notes]
         results.append((weights, Compiled.calls - calls, notes))
     assert results[0] == results[1]
+
+
+@pytest.mark.parametrize(("steps", "expected"), [(1, (12, 2)), (3, (36, 6))])
+def test_gradient_steps_multiply_the_updates_and_fb_still_counts_those(steps, expected):
+    settings = {"min_replay_history": 0, "update_period": 2, "gradient_steps": steps, "k": 6}
+    agent = linear_agent(FBAgent, [0], [0], **settings)
+    agent.observe(transitions([0, 0], 0, 1, count=24))
+    agent.learn()
+    assert (agent.updates, agent.pull_backs) == expected
+
+
+def test_der_is_dopamines():
+    small = "create_atari_environment.screen_size = 16"  # 2 x 2 x 64 features
+    experiment = build("der.gin", small)
+    agent, frames = experiment.agent, np.full((1, 16, 16, 4), 99, np.uint8)
+    shared, *streams = (layer for layer in agent.online_network.layers if hasattr(layer, "units"))
+    assert (shared.units, sorted(layer.units for layer in streams)) == (512, [51, 6 * 51])
+    assert shared.kernel_deviation.numpy() == pytest.approx(0.1 / 16)
+    assert (agent.epsilon, agent.replay.sampler.beta) == (0, 0.5)
+    assert experiment.settings["create_atari_environment.max_noops"] == "30"
+    assert np.array_equal(agent.q_values(frames), agent.q_values(frames))
+    assert not np.array_equal(*(agent._action_values.in_training(frames, None) for _ in range(2)))

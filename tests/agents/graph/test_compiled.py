@@ -82,6 +82,25 @@ def test_tf_random_follows_the_seed_and_moves_on(xla):
     assert not np.array_equal(first[0], first[1])
 
 
+@pytest.mark.parametrize("traced_before", [False, True])
+def test_each_call_of_a_nested_function_draws_anew(traced_before):
+    noise = tf.function(lambda: tf.random.normal([]))
+    if traced_before:
+        noise()
+    one, twin = (compiled(lambda: tf.stack([noise(), noise()])) for _ in range(2))
+    (first,), (second,) = one(), one()
+    assert len({*first, *second}) == 4 and np.array_equal(first, twin()[0])
+    assert not tf.config.functions_run_eagerly() and noise().shape == []
+
+
+def test_a_draw_in_a_branch_follows_the_seed():
+    def hook(x):
+        return tf.random.normal([]) if x > 0 else 0.0
+
+    one, twin = (compiled(hook, tf.TensorSpec([])) for _ in range(2))
+    assert one(1.0) == twin(1.0) != one(1.0)
+
+
 def test_randomness_that_no_checkpoint_could_save_is_refused():
     with pytest.raises(ConfigError, match="RandomGamma"):
         compiled(lambda: tf.random.gamma([2], 1.0)).trace()

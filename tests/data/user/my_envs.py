@@ -2,7 +2,9 @@
 
 import os
 import signal
+import sys
 
+import gin
 import gymnasium
 import numpy as np
 from gymnasium import spaces
@@ -45,6 +47,8 @@ class Troubled(gymnasium.Wrapper):
                 observation = observation * np.inf
             elif trouble == "exception":
                 raise KeyError("the user's own bug")
+            elif trouble == "exit":
+                sys.exit(0)
             else:
                 os.killpg(0, getattr(signal, trouble))
         return observation, reward, *rest
@@ -67,3 +71,38 @@ _register(
 )
 _register("Noise-v0", spaces.Box(0, 255, (84, 84, 3), np.uint8), spaces.Discrete(2))
 gymnasium.register("TroubledPole-v0", lambda: Troubled(gymnasium.make("CartPole-v1")))
+
+
+class Level(gymnasium.Env):
+    """Shows 2, 5 and 5, whose mean is 4 and variance 2. It pays for action 1."""
+
+    observation_space = spaces.Box(0, 9, (1,))
+    action_space = spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.steps = 0
+        return np.float32([2]), {}
+
+    def step(self, action):
+        self.steps += 1
+        return np.float32([5]), float(action), self.steps == 2, False, {}
+
+
+class Counted(gymnasium.Wrapper):
+    """A user's own lasting state: each reward gains a little for every step ever taken."""
+
+    def __init__(self, env, gain):
+        super().__init__(env)
+        self.gain, self.totals = gain, {"steps": 0}
+
+    def step(self, action):
+        observation, reward, *rest = self.env.step(action)
+        self.totals["steps"] += 1
+        return observation, reward + self.gain * self.totals["steps"], *rest
+
+
+@gin.configurable
+def normalized(gain=0.0):
+    env = gymnasium.wrappers.NormalizeObservation(Counted(Level(), gain))
+    return gymnasium.wrappers.NormalizeReward(env) if gain else env

@@ -112,3 +112,20 @@ if "STOP" in os.environ:
     from agents import EvolutionAgent
 
     EvolutionAgent.active_envs = _watch(EvolutionAgent.active_envs)
+
+
+@gin.configurable
+class Ensemble(DQNAgent):
+    """Sound, but each update trains only one of six members."""
+
+    def __init__(self, *args, **kwargs):
+        super().__init__(*args, **kwargs)
+        self.members = [tf.Variable(1.0) for _ in range(6)]
+
+    @property
+    def trainable_variables(self):
+        return [*super().trainable_variables, *self.members]
+
+    def _auxiliary_loss(self, batch, prediction):
+        chosen = tf.one_hot(tf.random.uniform([], 0, 6, tf.int32), 6)
+        return tf.reduce_sum(chosen * tf.square(self.members))

@@ -6,7 +6,7 @@ from agents import EvolutionAgent
 from runners.checking import suite
 from runners.config.bindings import Config
 from tests.processes import ROOT, Command
-from tests.support import USER, assert_refused, snapshot
+from tests.support import USER, assert_refused, slow_but_for, snapshot
 
 
 def check(config, *bindings, cwd=USER):
@@ -18,6 +18,7 @@ def lines(result, status):
     return [line for line in result.stdout.splitlines() if line.startswith(status)]
 
 
+@pytest.mark.slow
 def test_the_tutorials_variant_passes_and_nothing_is_written(tmp_path):
     result = check(ROOT / "examples/advantage_learning.gin", cwd=tmp_path)
     assert result.status == 0, result.stdout + result.stderr
@@ -26,6 +27,13 @@ def test_the_tutorials_variant_passes_and_nothing_is_written(tmp_path):
     assert not snapshot(tmp_path)
 
 
+@pytest.mark.slow
+def test_an_ensemble_gets_time_to_train_each_member():
+    result = check("cartpole.gin", "import my_variants", "create_agent.agent = @Ensemble")
+    assert result.status == 0, result.stdout + result.stderr
+
+
+@pytest.mark.slow
 def test_another_family_gets_the_checks_that_apply():
     result = check("es.gin")
     assert result.status == 0, result.stdout + result.stderr
@@ -63,13 +71,16 @@ BROKEN = {  # in the order of the checks: the one that must fail, and the cause 
 
 @pytest.mark.parametrize(
     "variants",  # stacked, to save time
-    [
-        "PastTheEnd Misspelt Retracing",
-        "Shuffled ForgottenLayer Counting",
-        "AnyAction HiddenState",
-        "Undiscounted Annealing",
-        "EndsAtTheLimit Unseeded",
-    ],
+    slow_but_for(
+        [
+            "PastTheEnd Misspelt Retracing",
+            "Shuffled ForgottenLayer Counting",
+            "AnyAction HiddenState",
+            "Undiscounted Annealing",
+            "EndsAtTheLimit Unseeded",
+        ],
+        "HiddenState",
+    ),
 )
 def test_each_broken_variant_fails_one_check_for_its_own_reason(variants):
     stacked = ", ".join(f"@{name}" for name in variants.split())

@@ -39,3 +39,11 @@ def test_a_wrong_absl_flag_gets_one_line(flag, message):
     result = Command("train", ["--gin_files=cartpole.gin", flag]).wait()
     assert_refused(result, message)
     assert len(result.stderr.splitlines()) == 1
+
+
+@pytest.mark.parametrize("flag", ["--base_dir=gs://bucket/x", "--log_dir=s3://bucket/x"])
+def test_a_url_is_no_folder(flag, tmp_path):
+    assert_refused(
+        Command("train", ["--gin_files=cartpole.gin", flag], tmp_path).wait(), "is a URL"
+    )
+    assert not list(tmp_path.iterdir())

@@ -7,7 +7,7 @@ from agents import ConfigError
 from runners.config import files
 from runners.config.bindings import Config
 from runners.run.experiment import default_base_dir
-from tests.support import build
+from tests.support import build, slow_but_for
 
 MINE = "import my_variants"
 
@@ -70,6 +70,44 @@ def test_a_mistake_is_refused_with_its_line_and_a_fix(tmp_path, line, message):
         build(gin_file(tmp_path, f"include 'cartpole.gin'\n\n{line}\n"))
     assert "mine.gin:3: " in str(error.value)
     assert message in str(error.value)
+
+
+KERAS = "DQNAgent.optimizer = @keras.optimizers.Adam()"
+DECAY = "FusedAdam.learning_rate = @CosineDecay()\nCosineDecay.decay_steps = 9"
+
+
+@pytest.mark.parametrize(
+    ("lines", "message"),
+    [
+        (f"{KERAS}\nAdam.learning_rate = -0.001", "Adam.learning_rate is -0.001, but must be at"),
+        (f"{KERAS}\nAdam.beta_2 = 1.5", "Adam.beta_2 is 1.5, but must be at least 0 and below 1"),
+        (
+            f"{KERAS}\nAdam.clipnorm = 1\nAdam.clipvalue = 1",
+            "Keras refuses keras.optimizers.Adam.c",
+        ),
+        (f"{DECAY}\nCosineDecay.initial_learning_rate = -1", "initial_learning_rate is -1"),
+        ("Runner.num_envs = 1e6", "at most 100000"),
+        ("mlp_torso.hidden = [64, 1e12]", "Make mlp_torso.hidden smaller"),
+    ],
+)
+def test_a_setting_that_cannot_work_is_named(lines, message):
+    with pytest.raises(ConfigError, match=f"^--gin_bindings.*{re.escape(message)}"):
+        build("cartpole.gin", lines)
+
+
+@pytest.mark.parametrize(
+    ("config", "key", "last_that_acts"),
+    [
+        ("cartpole.gin", "DQNAgent.min_replay_history", 399_999),
+        ("cartpole.gin", "DQNAgent.update_period", 400_000),
+        ("cartpole.gin", "DQNAgent.target_update_period", 400_000),
+        ("tuned/pendulum.gin", "ContinuousAgent.min_replay_history", 12_000),
+    ],
+)
+def test_a_warm_up_or_period_that_outlasts_the_run_gets_a_warning(config, key, last_that_acts):
+    assert build(config, f"{key} = {last_that_acts}").agent.notes == []
+    (warning,) = build(config, f"{key} = {last_that_acts + 1}").agent.notes
+    assert warning.startswith(f"{key} would first act at step")
 
 
 @pytest.mark.parametrize(
@@ -216,7 +254,10 @@ def test_the_evaluation_setting_that_is_bound_later_counts():
         assert (runner.evaluation_steps, runner.evaluation_episodes) == expected
 
 
-@pytest.mark.parametrize("name", [f for f in files.shipped_files() if "variants/" not in f])
+WHOLE_CONFIGS = [file for file in files.shipped_files() if "variants/" not in file]
+
+
+@pytest.mark.parametrize("name", slow_but_for(WHOLE_CONFIGS, "/fb.gin", "es.gin", "/pendulum.gin"))
 def test_every_shipped_config_builds_and_its_effective_config_repeats_it(name, tmp_path):
     experiment = build(name)
     assert experiment.notes == [] and experiment.agent.notes == []
@@ -263,6 +304,7 @@ def mutate(text, rng):
 
 
 @pytest.mark.parametrize("name", ["d3qn.gin", "tuned/pendulum.gin"])
+@pytest.mark.slow
 def test_a_mutated_file_loads_or_is_refused_cleanly(name, tmp_path):
     rng, text, loaded, refusals = random.Random(0), (files.SHIPPED / name).read_text(), 0, []
     for _ in range(400):

@@ -36,6 +36,7 @@ def test_a_gym_file_behaves_as_in_dopamine():
     assert "pole.gin:22" in note and "falls back to the CPU" in note
 
 
+@pytest.mark.slow
 def test_its_run_shows_our_names_and_repeats_from_them(tmp_path):
     train_well(POLE, tmp_path / "a", "WrappedReplayBuffer.batch_size = 8")
     text = (tmp_path / "a/config.gin").read_text()
@@ -111,11 +112,11 @@ def test_a_retired_version_runs_as_its_successor():
 @pytest.mark.parametrize(
     ("binding", "message"),
     [
-        ("create_agent.agent_name = 'jax_quantile'", "nearest config is gin_configs/qr.gin"),
         ("create_agent.agent_name = 'rainbw'", "Did you mean 'rainbow'?"),
-        ("JaxFullRainbowAgent.noisy = True", "nearest config is gin_configs/rainbow.gin"),
-        ("JaxDQNAgent.gamma = 0.9", "does not support Dopamine's JaxDQNAgent"),
-        ("DQNAgent.network = @gym_lib.CartpoleFourierDQNNetwork", "gin_configs/d3qn.gin"),
+        ("create_agent.agent_name = 'ppo'", "needs PPO, which Gimlet does not have"),
+        ("import dopamine.labs.atari_100k.spr_agent", "needs SPR"),
+        ("DQNAgent.network = @MoEDQNNetwork", "needs mixtures of experts"),
+        ("DQNAgent.network = @gym_lib.CartpoleDeepNetwork", "gin_configs/d3qn.gin"),
         ("DQNAgent.network = @gym_lib.AcrobotDQNNetwork", "each of the 4 inputs"),
         ("WrappedReplayBufer.batch_size = 1", "Did you mean WrappedReplayBuffer?"),
         ("WrappedReplayBuffer.batchsize = 1", "Did you mean batch_size?"),
@@ -134,3 +135,23 @@ def test_a_file_that_names_no_agent_is_refused(tmp_path):
     (tmp_path / "a.gin").write_text("import dopamine.tf\nRainbowAgent.gamma = 0.5\n")
     with pytest.raises(ConfigError, match="a.gin:1: this file of Dopamine's names no agent"):
         build(tmp_path / "a.gin")
+
+
+@pytest.mark.parametrize(
+    ("network", "weights"),
+    [("cartpole_dqn_network", 5 * 512 + 513 * 514), ("cartpole_fourier_dqn_network", 2 * 255)],
+)
+def test_the_network_functions_of_2019_run(network, weights):
+    agent = build(POLE, f"DQNAgent.network = @gym_lib.{network}").agent
+    assert agent.online_network.count_params() == weights
+
+
+def test_a_file_of_2018_names_its_agent_by_what_it_binds(tmp_path):
+    lines = [
+        "import dopamine.atari.run_experiment",
+        "RainbowAgent.vmax = 5",
+        "Runner.game_name = 'Qbert'",
+    ]
+    (tmp_path / "a.gin").write_text("\n".join(lines))
+    config = Config([tmp_path / "a.gin"])
+    assert (config.game, config.agent_classes()[0]) == ("Qbert", C51Agent)

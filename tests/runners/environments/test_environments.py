@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from agents import ConfigError
+from runners.config.bindings import Config
 from runners.environments import create_atari_environment, create_gym_environment, games, player
 from runners.environments.pool import EnvironmentPool
 from runners.run.evaluation import Evaluation
@@ -13,6 +14,7 @@ gymnasium.register_envs(ale_py)
 
 
 @pytest.mark.parametrize("game", ["Pong", "Carnival"])  # Carnival does not have 210 rows
+@pytest.mark.slow
 def test_frames_match_gymnasium_over_a_whole_episode(game):
     ours = create_atari_environment(game)
     theirs = gymnasium.make(f"ALE/{game}-v5", frameskip=1, repeat_action_probability=0.25)
@@ -30,6 +32,36 @@ def test_frames_match_gymnasium_over_a_whole_episode(game):
         frames.append(frame)
         assert [reward, over] == expected
     assert len(frames) > 200
+
+
+def test_noop_starts_match_gymnasiums():
+    ours, starts = create_atari_environment("Pong", max_noops=30), set()
+    theirs = gymnasium.make("ALE/Pong-v5", frameskip=1)
+    theirs = gymnasium.wrappers.AtariPreprocessing(theirs, noop_max=30)
+    for seed in range(3):
+        ours.reset(seed=seed), theirs.reset(seed=seed)
+        starts.add(ours.ale.getEpisodeFrameNumber())
+        assert ours.ale.getEpisodeFrameNumber() == theirs.unwrapped.ale.getEpisodeFrameNumber()
+    assert len(starts) > 1
+
+
+def test_mode_difficulty_and_the_full_action_set_are_ales():
+    options = {"mode": 1, "difficulty": 1, "full_action_space": True}
+    ours = create_atari_environment("Pong", sticky_actions=False, **options)
+    theirs = gymnasium.make("ALE/Pong-v5", repeat_action_probability=0.0, **options)
+    ours.reset(seed=0), theirs.reset(seed=0)
+    for action in [*range(18)] * 5:
+        ours.step(action), theirs.step(action)
+    assert np.array_equal(ours.ale.getRAM(), theirs.unwrapped.ale.getRAM())
+    with pytest.raises(ConfigError, match="mode is 7, but Pong has only 0, 1"):
+        create_atari_environment("Pong", mode=7)
+
+
+def test_options_follow_the_game_to_atari_or_are_refused():
+    config = Config(["d3qn.gin"], ["create_gym_environment.options = {'mode': 1}"], "Pong")
+    assert config.value("create_atari_environment.mode") == 1
+    with pytest.raises(ConfigError, match="bind create_atari_environment.frame_skip"):
+        Config(["d3qn.gin"], ["create_gym_environment.options = {'frameskip': 1}"], "Pong")
 
 
 def test_a_lost_life_can_end_the_bootstrap_but_not_the_episode():

@@ -6,6 +6,7 @@ from runners.system import machine
 from tests.support import build
 
 
+@pytest.mark.slow
 def test_the_memory_check_knows_about_compression_and_the_length_of_the_run(monkeypatch):
     monkeypatch.setattr(machine, "memory_limit", lambda: machine.memory_in_use() + 4 * 10**9)
     monkeypatch.setattr(machine, "memory_free", lambda: 3 * 10**9)
@@ -18,3 +19,13 @@ def test_the_memory_check_knows_about_compression_and_the_length_of_the_run(monk
     assert memory.check(build("base.gin", *short, "Runner.training_steps = 1e5", **noise)) == []
     (warning,) = memory.check(build("base.gin", *short, "Runner.training_steps = 16e4", **noise))
     assert "may need up to 3.4 GB" in warning
+
+
+@pytest.mark.parametrize("key", ["ReplayBuffer.batch_size", "Runner.num_envs"])
+def test_a_batch_that_cannot_fit_is_named(key, monkeypatch):
+    experiment = build(
+        "base.gin", "q_network.torso = @conv_torso", f"{key} = 1e5", game="my_envs:Noise-v0"
+    )
+    monkeypatch.setattr(machine, "memory_limit", lambda: 4 * 10**9)  # 8.5 GB of floats
+    with pytest.raises(ConfigError, match=f"{key} needs about"):
+        memory.check(experiment)

@@ -12,6 +12,7 @@ from tests.support import (
     TINY_DQN,
     USER,
     assert_refused,
+    slow_but_for,
     snapshot,
     start,
     train,
@@ -54,7 +55,7 @@ RUNS = {
 }  # fmt: skip
 
 
-@pytest.mark.parametrize("name", RUNS)
+@pytest.mark.parametrize("name", slow_but_for(RUNS, "prioritized"))
 def test_a_run_stopped_again_and_again_ends_like_its_unbroken_twin(name, tmp_path):
     config, *bindings = RUNS[name]
     train_well(config, tmp_path / "twin", MINE, *bindings)
@@ -101,18 +102,28 @@ def stopped(_stopped, tmp_path):
     return shutil.copytree(_stopped, tmp_path / "run")
 
 
+@pytest.mark.slow
 def test_a_stop_during_evaluation(twin, tmp_path):
     assert pole(tmp_path, env={"TROUBLE": "SIGTERM:207"}).status == 143
     assert "resuming at step 200, in iteration 1" in pole(tmp_path).stdout
     assert outcome(tmp_path) == outcome(twin)
 
 
+@pytest.mark.parametrize("number", [signal.SIGHUP, signal.SIGUSR1])
+def test_a_hang_up_or_a_schedulers_warning_saves(number, tmp_path):
+    workers = ("Runner.num_envs = 2", "Runner.workers = 2")
+    result = pole(tmp_path, *workers, env={"STOP": f"{number.name}:30"})
+    assert result.status == 128 + number and "Saved at step 30." in result.stdout
+
+
+@pytest.mark.slow
 def test_checkpoints_follow_the_clock(twin, tmp_path):
     pole(tmp_path, "Runner.checkpoint_seconds = 1e-9", env={"STOP": "SIGKILL:12"})
     assert "resuming at step 11," in pole(tmp_path).stdout
     assert outcome(tmp_path) == outcome(twin)
 
 
+@pytest.mark.slow
 def test_a_longer_run_equals_one_that_was_long_from_the_start(twin, tmp_path):
     pole(tmp_path, "Runner.num_iterations = 1")
     assert pole(tmp_path).status == 0
@@ -138,6 +149,7 @@ def test_with_no_sound_checkpoint_the_run_never_starts_over(stopped, pattern):
     assert snapshot(stopped) == before
 
 
+@pytest.mark.slow
 def test_a_full_disk_leaves_the_last_checkpoint_good(twin, stopped):
     assert_refused(pole(stopped, env={"STOP": "full_disk:350"}), "disk is full", status=1)
     assert not list(stopped.rglob("*.partial"))
@@ -168,11 +180,13 @@ def test_an_accepted_change_takes_effect_and_is_recorded(stopped):
     assert outcome(stopped)[2]["Train/Epsilon"][-1] == (400, 0.75)
 
 
+@pytest.mark.slow
 def test_a_resume_reuses_the_recorded_threads(stopped):
     result = Command("train", train_flags(POLE[:1], stopped, *POLE[1:]), USER).wait()
     assert result.status == 0 and "1 thread\n" in result.stdout
 
 
+@pytest.mark.slow
 def test_an_environment_that_does_not_replay_warns_and_goes_on(stopped):
     result = pole(stopped, env={"TROUBLE": "noise:0"})
     assert result.status == 0 and "did not replay exactly" in result.stderr
@@ -180,6 +194,7 @@ def test_an_environment_that_does_not_replay_warns_and_goes_on(stopped):
 
 
 @pytest.mark.parametrize("source", ["reward", "observation"])
+@pytest.mark.slow
 def test_a_non_finite_value_stops_the_run_and_keeps_the_checkpoint(source, twin, stopped):
     replayed = 301  # the steps since the environment's seed
     result = pole(stopped, env={"TROUBLE": f"{source}:{replayed + 10}"})

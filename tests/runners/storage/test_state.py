@@ -2,12 +2,17 @@ import collections
 import dataclasses
 import enum
 import random
+import tempfile
 import threading
+from pathlib import Path
 
 import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import array_shapes, arrays
 
 from agents.errors import ConfigError, RunError, StateMismatch
 from replay import Segment
@@ -89,6 +94,55 @@ def test_a_changed_setting_beats_the_saved_one_but_state_comes_back(tmp_path):
     state.Tracker(new, "thing").restore(through_disk(tracker.capture(), tmp_path), True)
     assert (new.setting, float(new.optimizer.learning_rate.numpy())) == (0.5, 0.5)
     assert (new.support.tolist(), new.array.tolist()) == ([0, 0.5, 1], [5] * 4)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (
+            lambda x: x.optimizer.apply([tf.ones([2])], [x.layers[0].bias]),
+            "thing.optimizer is Adam with 4 variables now, and was Adam with 2",
+        ),
+        (lambda x: x.layers.append(keras.layers.ReLU()), r"thing.layers\[1\] .* was not there"),
+        (
+            lambda x: setattr(x, "later", tf.random.Generator.from_seed(0)),
+            "thing.later is Generator",
+        ),
+    ],
+)
+def test_state_that_could_not_resume_is_refused_when_it_is_saved(change, message):
+    thing = Thing()
+    thing.optimizer = keras.optimizers.Adam()
+    tracker = state.Tracker(thing, "thing")
+    change(thing)
+    with pytest.raises(ConfigError, match=message):
+        tracker.capture()
+
+
+def test_a_generator_that_is_made_in_mid_run_resumes(tmp_path):
+    old, new = Thing(), Thing()
+    tracker = state.Tracker(old, "thing")
+    old.late = np.random.RandomState(3)
+    misfits = state.Tracker(new, "thing").restore(through_disk(tracker.capture(), tmp_path), False)
+    assert new.late.rand() == old.late.rand() and misfits == (["thing.late"], [])
+
+
+KEYS = st.text(max_size=3) | st.integers() | st.tuples(st.booleans(), st.integers())
+TREES = st.recursive(
+    st.none() | st.floats() | st.binary(max_size=3) | KEYS | st.sets(st.integers(), max_size=1)
+    | arrays(st.sampled_from(["uint8", "float32", "bool"]), array_shapes(min_dims=0, max_side=2)),
+    lambda inner: st.lists(inner) | st.dictionaries(KEYS | st.just("$array"), inner)
+    | st.builds(Pair, inner, inner) | st.builds(Slotted, inner)
+    | st.builds(collections.deque, st.lists(inner), st.just(9)),
+    max_leaves=10,
+)  # fmt: skip
+
+
+@given(saved=TREES, constructed=TREES)
+def test_any_state_comes_back_whatever_the_constructor_put_there(saved, constructed):
+    with tempfile.TemporaryDirectory() as folder:
+        tree = through_disk(state.capture(Slotted(saved), "x"), Path(folder))
+    assert repr(state.restore(Slotted(constructed), tree, "x")) == repr(Slotted(saved))
 
 
 def test_a_variable_of_another_shape_is_a_mismatch():

@@ -8,7 +8,7 @@ import pytest
 
 import runners
 from tests.processes import Command
-from tests.support import DATA, train_well
+from tests.support import DATA, slow_but_for, train_well
 
 FOLDERS = sorted(path.parent for path in DATA.glob("format*/*/run.json"))
 
@@ -18,7 +18,11 @@ def test_there_is_one_for_each_family():
     assert set(families.split()) <= {folder.name for folder in FOLDERS}
 
 
-@pytest.mark.parametrize("stored", FOLDERS, ids=lambda path: f"{path.parent.name}/{path.name}")
+@pytest.mark.parametrize(
+    "stored",
+    slow_but_for(FOLDERS, "prioritized", "normalized"),
+    ids=lambda path: f"{path.parent.name}/{path.name}",
+)
 def test_a_stored_run_evaluates_and_resumes(stored, tmp_path):
     folder = shutil.copytree(stored, tmp_path / "run")
     expected = json.loads(stored.with_suffix(".json").read_text())
@@ -32,3 +36,10 @@ def test_a_stored_run_evaluates_and_resumes(stored, tmp_path):
     # The unbroken run's final weights, from that release, up to another processor's rounding.
     weights = runners.load(folder).agent.policy_network.get_weights()
     np.testing.assert_allclose(weights[-2].ravel(), expected["last_kernel"], atol=2e-3)
+
+
+def test_a_run_that_an_earlier_release_misread_goes_on_as_it_was_trained():
+    run = runners.load(DATA / "format1/images")  # its pixels are floats, with 4 channels first
+    scale, convolution = run.agent.online_network.layers[1:3]
+    assert (scale.factor, convolution.kernel.shape[2]) == (1 / 255, 20)
+    assert not runners.load(DATA / "format1/batch_norm").agent.training_mode

@@ -207,3 +207,16 @@ def test_a_check_that_crashes_is_reported():
         in_fork(lambda: 1 / 0)
     with pytest.raises(RunError, match="status 3"):
         in_fork(lambda: os._exit(3))
+
+
+def test_rays_memory_monitor_is_off_or_named(monkeypatch):
+    import ray
+
+    from runners.sweeping import cluster, scheduler
+
+    def killed(_):
+        raise ray.exceptions.OutOfMemoryError("node is low on memory")
+
+    assert cluster.private_environment()["RAY_memory_monitor_refresh_ms"] == "0"
+    monkeypatch.setattr(ray, "get", killed)
+    assert "memory monitor killed it" in scheduler._outcome(None).error

@@ -33,9 +33,11 @@ def submit(tmp_path):
         (tmp_path / name).chmod(0o755)
     environment = SLURM | {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
 
-    def start(job):
+    def start(job, **slurm):
         command = ["bash", JOBS / f"{job}.sbatch", "--gin_bindings=A.b = '$x *'"]
-        process = subprocess.Popen(command, cwd=tmp_path, env=environment)
+        process = subprocess.Popen(
+            command, cwd=tmp_path, env={k: v for k, v in (environment | slurm).items() if v}
+        )
         deadline = time.monotonic() + 120
         while not (tmp_path / "arguments").exists():
             assert process.poll() is None and time.monotonic() < deadline
@@ -76,3 +78,11 @@ def test_the_sweep_job_starts_ray_on_each_node_with_the_jobs_share(submit, tmp_p
     assert "--nodelist=two " in other and "--address=one:20042" in other
     assert f"--num-cpus=16 --num-gpus=0 --memory={2**30} " in other
     assert "--ray_address=one:20042" in (tmp_path / "arguments").read_text()
+
+
+@pytest.mark.parametrize(("per_cpu", "memory"), [("256", f" --memory={2**31}"), (None, "")])
+def test_the_sweep_job_needs_no_memory_for_each_node(submit, tmp_path, per_cpu, memory):
+    process = submit("sweep", SLURM_MEM_PER_NODE=None, SLURM_MEM_PER_CPU=per_cpu)
+    (tmp_path / "finish").touch()
+    process.wait(120)
+    assert f"--num-gpus=0{memory} --object-store" in (tmp_path / "steps").read_text()

@@ -1,0 +1,90 @@
+"""What the axes and the values of an image mean, from the space that it comes from."""
+
+import contextlib
+import contextvars
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+import gin
+import keras
+import numpy as np
+from annotated_types import Gt
+
+from networks.layers import Standardize
+
+_LARGEST_PIXEL = 2**16
+_MOST_CHANNELS = 16
+_source: contextvars.ContextVar[tuple[Any, Callable[[str], None]]] = contextvars.ContextVar(
+    "source"
+)
+
+
+class ImageError(ValueError):
+    """The space leaves open how to read its images."""
+
+
+@contextlib.contextmanager
+def coming_from(space: Any, warn: Callable[[str], None]) -> Iterator[None]:
+    """Networks that are built within this take observations of the `Box` `space`."""
+    token = _source.set((space, warn))
+    try:
+        yield
+    finally:
+        _source.reset(token)
+
+
+@gin.configurable
+@dataclass
+class Images:
+    """How the shipped torsos and DrQ read an image.
+
+    Attributes:
+      channels: which of three axes holds them. None goes by the shape.
+      pixel_max: the value of a white pixel. None goes by the space's bounds.
+    """
+
+    channels: Literal["first", "last"] | None = None
+    pixel_max: Annotated[float, Gt(0)] | None = None
+
+    def channels_first(self, shape: Sequence[int]) -> bool:
+        if len(shape) != 3 or self.channels:
+            return len(shape) == 3 and self.channels == "first"
+        a, b, c = shape
+        first = a < b == c or a <= _MOST_CHANNELS < min(b, c)
+        if first == (a == b != c or c < min(a, b)):
+            raise ImageError(
+                f"Images of shape {tuple(shape)} could have their channels first or last. Bind"
+                " Images.channels = 'first' or 'last'."
+            )
+        return first
+
+    def with_channels_last(self, images: Any) -> Any:
+        """[B, H, W], [B, C, H, W] or [B, H, W, C] -> [B, H, W, C]."""
+        shape = images.shape[1:]
+        if len(shape) == 2:
+            return keras.layers.Reshape((*shape, 1))(images)
+        return keras.layers.Permute((2, 3, 1))(images) if self.channels_first(shape) else images
+
+    def white(self, images: Any) -> float:
+        """What the Keras tensor `images` must be divided by, to lie within [-1, 1]."""
+        space, warn = _source.get((None, print))
+        if self.pixel_max or space is None:
+            return self.pixel_max or 255.0
+        layer = images._keras_history.operation
+        if isinstance(layer, Standardize):
+            return 1.0
+        largest = float(max(np.abs(bound.astype(float)).max() for bound in (space.low, space.high)))
+        if not isinstance(layer, keras.layers.InputLayer | keras.layers.Identity):
+            if largest != 255:
+                warn(
+                    f"The pixels go up to {largest:g}, but pass through your own layers. After"
+                    " those, white is taken to be 255. Bind Images.pixel_max to say what it is."
+                )
+            return 255.0
+        if not 0 < largest <= _LARGEST_PIXEL:
+            raise ImageError(
+                "The observation space does not say how large a pixel can be. Give it finite"
+                " bounds, or bind Images.pixel_max, such as to 1 or 255."
+            )
+        return largest

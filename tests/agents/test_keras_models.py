@@ -1,0 +1,65 @@
+"""A Keras model means the same to every agent, or the agent says that it does not."""
+
+import numpy as np
+import pytest
+
+from tests.support import build, run_steps
+
+DQN = ("q_network.torso", "DQNAgent.min_replay_history = 10", "DQNAgent.target_update_period = 10")
+CONTROL = "action_value_network.torso", "ContinuousAgent.min_replay_history = 10"
+AGENTS = {
+    "dqn": ("d3qn.gin", *DQN),
+    "dc": ("d3qn.gin", *DQN, "create_agent.agent = @DCAgent"),
+    "c51": ("tuned/c51_cartpole.gin", *DQN),
+    "actor_critic": ("pendulum.gin", "deterministic_actor.torso", *CONTROL),
+    "sac": ("tuned/pendulum.gin", "gaussian_actor.torso", *CONTROL, "SACAgent.tau = 1"),
+    "evolution": ("es.gin", "evolution_policy.torso", "EvolutionAgent.population_size = 4"),
+}
+
+
+def trained(name, *settings, steps=20):
+    config, *bindings = AGENTS[name]
+    bindings = [f"{b} = @keras_torso" if b.endswith("torso") else b for b in bindings]
+    experiment = build(config, "import my_networks", *bindings, *settings)
+    run_steps(experiment, 0 if name == "evolution" else steps)
+    return experiment.agent
+
+
+def learners(agent):
+    return [agent.policy_network, *getattr(agent, "critics", []), *[getattr(agent, "critic", 0)]]
+
+
+def weights(network, name):
+    return [weight.numpy() for weight in network.weights if weight.name == name]
+
+
+@pytest.mark.parametrize("name", AGENTS)
+def test_regularizers_and_batch_statistics_count_or_the_agent_says_so(name):
+    # Under this penalty every step of Adam goes towards 0, whatever the task's own loss says.
+    settings = ("keras_torso.l2 = 1e9", "keras_torso.norm = True")
+    before, agent = trained(name, *settings, steps=0), trained(name, *settings)
+    notes = " ".join(agent.notes)
+    assert ("ignores them" in notes) == (name in ("dqn", "evolution"))
+    assert ("training mode" in notes) == (name == "evolution")
+    if name == "evolution":
+        return
+    for old, new in zip(*(filter(None, learners(each)) for each in (before, agent)), strict=True):
+        assert weights(new, "moving_mean")[0].all()
+        start, now = (weights(network, "kernel")[0] for network in (old, new))
+        shrunk = (np.abs(now) < np.abs(start))[np.abs(start) > 0.05]
+        assert shrunk.all() == (name != "dqn")
+    targets = getattr(agent, "target_critics", None) or [getattr(agent, "target_network", None)]
+    for online, target in zip(getattr(agent, "critics", learners(agent)), targets, strict=False):
+        if target is not None:
+            np.testing.assert_array_equal(*(weights(n, "moving_mean") for n in (online, target)))
+
+
+@pytest.mark.parametrize("name", ["dc", "actor_critic", "sac"])
+@pytest.mark.slow
+def test_dropout_is_on_in_the_trained_call_alone(name):
+    plain, dropping = trained(name), trained(name, "keras_torso.dropout = 0.5")
+    kernels = (weights(agent.policy_network, "kernel")[0] for agent in (plain, dropping))
+    assert not np.array_equal(*kernels)
+    ones = np.ones((1, *plain.task.observation_space.shape), np.float32)
+    act = getattr(dropping, "q_values", dropping.policy(dropping.rng))
+    assert np.array_equal(act(ones), act(ones))
