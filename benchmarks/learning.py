@@ -78,7 +78,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     names = [row.config for row in ROWS]
     parser.add_argument("--configs", default=",".join(names), help="(default: all)")
-    parser.add_argument("--seeds", default="0,1,2,3,4")
+    parser.add_argument("--seeds", default="100,101,102,103,104", help="(never tune on these)")
     parser.add_argument("--base_dir", type=Path, default=ROOT / "runs/learning")
     parser.add_argument("--figure", type=Path, help="(default: learning.png in the base_dir)")
     parser.add_argument("--workers", type=int, default=2, help="runs at a time, one thread each")

@@ -44,11 +44,13 @@ def preferred(folder: Path) -> Iterator[None]:
     own = {name: _unload(name) for name in loaded if not same}
     games = dict(gymnasium.registry)
     sys.path.insert(0, str(folder))
+    registry.favoured.update(copies)
     try:
         with gin.config.interactive_mode(), warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*Overriding environment")
             yield
     finally:
+        registry.favoured.clear()
         sys.path[:] = [path for path in sys.path if path != str(folder)]
         _from_runs.update({n: sys.modules[n] for n in copies.keys() - loaded if n in sys.modules})
         for name, (module, configurables) in own.items():

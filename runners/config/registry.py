@@ -22,6 +22,8 @@ from runners.system.paths import PACKAGES, ROOT
 Configurable: TypeAlias = gin.config.Configurable
 NO_DEFAULT = inspect.Parameter.empty
 _LIBRARIES = ("tf", "gin")
+favoured: set[str] = set()
+"""The modules whose names beat those of the user's other modules."""
 
 
 @dataclass(frozen=True)
@@ -104,7 +106,8 @@ def _matches(name: str) -> list[str]:
     module, _, last = name.rpartition(".")
     moved = (f"{new}.{last}" for old, new in MOVED.items() if f".{old}".endswith(f".{module}"))
     selectors = gin.config._REGISTRY.matching_selectors(name) or list(filter(is_selector, moved))
-    return sorted([s for s in selectors if is_users(get(s))] or selectors)
+    users = [s for s in selectors if is_users(get(s))]
+    return sorted([s for s in users if get(s).wrapped.__module__ in favoured] or users or selectors)
 
 
 def is_known(name: str) -> bool:

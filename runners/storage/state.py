@@ -199,6 +199,7 @@ _PROXIES: dict[str, tuple[Any, Any, Any]] = {
     "keras": (_VARIABLE_HOLDERS, lambda holder: list(holder.variables), None),
     "module": (tf.Module, lambda module: list(module.variables), None),
 }
+_MUTABLE: dict[str, Any] = {"list": list, "deque": collections.deque}
 _FRESH_PROXIES = {"generator": np.random.default_rng, "random": random.Random}
 
 
@@ -306,7 +307,9 @@ class _Restore:
                 type(current) if hasattr(current, "_fields") else _loaded_class(node["class"], path)
             )
             return tuple.__new__(cls, items)
-        if kind in ("list", "deque") and isinstance(current, list | collections.deque):
+        # After a change of settings, a deque takes the limit that the constructor gave it.
+        same_limit = self._keep or getattr(current, "maxlen", None) == node.get("maxlen")
+        if same_limit and isinstance(current, _MUTABLE.get(kind, ())):
             current.clear()
             current.extend(items)
             return current

@@ -70,6 +70,7 @@ Runner.num_iterations = 3
 Runner.training_steps = 300
 Runner.evaluation_steps = 20
 DQNAgent.min_replay_history = 100
+DQNAgent.target_update_period = 200
 """
 
 # Crawls in the second iteration while the file `hold` exists, so a test can act in mid-run.

@@ -55,8 +55,8 @@ def test_optaxs_rmsprop_with_a_falling_rate_and_the_huber_loss(theirs):
     experiment = theirs(*POLE, *lines, *(f"create_optimizer.{line}" for line in rate))
     assert_settings(
         experiment,
-        "DQNAgent.loss = @huber_loss", "FusedRMSProp.decay = 0.999", "FusedRMSProp.centered = False",
-        "FusedRMSProp.initial_mean_square = 0.0",
+        "DQNAgent.loss = @huber_loss", "FusedRMSProp.decay = 0.999",
+        "FusedRMSProp.centered = False", "FusedRMSProp.initial_mean_square = 0.0",
     )  # fmt: skip
     assert float(experiment.agent.optimizer.learning_rate(6)) == pytest.approx(0.2)
 

@@ -50,6 +50,15 @@ def test_each_loaded_run_has_its_own_module_and_the_users_stays(train_twin, tmp_
             assert sys.modules.pop("twin").Twin.version == 3
 
 
+def test_a_runs_own_name_beats_the_same_one_in_another_module(train_twin, tmp_path):
+    train_twin("run")
+    exec(SOURCE.format(version=2, counter="tally"), {"__name__": "other"})
+    try:
+        assert runners.load(tmp_path / "run").agent.version == 1
+    finally:
+        registry.forget("other")
+
+
 def test_a_renamed_attribute_stops_the_resume(train_twin):
     train_twin("run")
     with pytest.raises(StateMismatch, match="no agent.count, .* its agent.tally has no place"):

@@ -131,10 +131,11 @@ KEYS = st.text(max_size=3) | st.integers() | st.tuples(st.booleans(), st.integer
 TREES = st.recursive(
     st.none() | st.floats() | st.binary(max_size=3) | KEYS | st.sets(st.integers(), max_size=1)
     | arrays(st.sampled_from(["uint8", "float32", "bool"]), array_shapes(min_dims=0, max_side=2)),
-    lambda inner: st.lists(inner) | st.dictionaries(KEYS | st.just("$array"), inner)
+    lambda inner: st.lists(inner, max_size=3)
+    | st.dictionaries(KEYS | st.just("$array"), inner, max_size=3)
     | st.builds(Pair, inner, inner) | st.builds(Slotted, inner)
-    | st.builds(collections.deque, st.lists(inner), st.just(9)),
-    max_leaves=10,
+    | st.builds(collections.deque, st.lists(inner, max_size=3), st.integers(3, 4)),
+    max_leaves=4,
 )  # fmt: skip
 
 

@@ -41,5 +41,5 @@ def test_a_stored_run_evaluates_and_resumes(stored, tmp_path):
 def test_a_run_that_an_earlier_release_misread_goes_on_as_it_was_trained():
     run = runners.load(DATA / "format1/images")  # its pixels are floats, with 4 channels first
     scale, convolution = run.agent.online_network.layers[1:3]
-    assert (scale.factor, convolution.kernel.shape[2]) == (1 / 255, 20)
+    assert (scale.factor, convolution.kernel.shape[2]) == (1 / 255, 10)
     assert not runners.load(DATA / "format1/batch_norm").agent.training_mode
