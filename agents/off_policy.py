@@ -3,6 +3,7 @@
 import abc
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import keras
@@ -15,6 +16,7 @@ from agents.protocol import Agent
 from agents.task import Stream, Task, Transitions
 from networks.layers import standardizers
 from replay import Batch, CapacityError, ReplayBuffer
+from replay.drawing import DrawAhead
 
 _FITTING_BYTES = 2**26  # observations beyond this add nothing to a mean and a deviation
 
@@ -51,6 +53,8 @@ class OffPolicyAgent(Agent):
             )
         except CapacityError as error:
             raise ConfigError(str(error)) from None
+        if task.overlap:
+            self._ahead = DrawAhead()
 
     def observe(self, transitions: Transitions) -> None:
         terminated = transitions.terminated
@@ -119,11 +123,15 @@ class OffPolicyAgent(Agent):
             return
         if not self.updates:
             self._fit_standardizers()
-        slots, batch = self.replay.sample()
-        prepared = self._prepare_batch(batch)
-        if prepared is not batch:
-            prepared = self._conform(prepared)
-        results, *passengers = self._run_train_op(*prepared)
+        if self.task.overlap:
+            slots, batch, held = self._ahead.take(self.replay)
+            update = partial(self._run_train_op, *self._prepared(batch))
+            results, *passengers = self._ahead.during(self.replay, update)
+            if len(results) > 1:  # an overwritten slot keeps the priority of its new transition
+                slots, results = slots[held], results[[True, *held]]
+        else:
+            slots, batch = self.replay.sample()
+            results, *passengers = self._run_train_op(*self._prepared(batch))
         if not math.isfinite(results[0]):
             raise NonFiniteError("The loss", self.steps)
         if len(results) > 1:
@@ -138,8 +146,11 @@ class OffPolicyAgent(Agent):
     def _receive(self, passengers: list[np.ndarray]) -> None:
         pass
 
-    def _conform(self, batch: Batch) -> Batch:
-        """Checks a batch from a user's hook against the shapes that the update was traced for."""
+    def _prepared(self, drawn: Batch) -> Batch:
+        """What `_prepare_batch` makes of it, held to the shapes that the update was traced for."""
+        batch = self._prepare_batch(drawn)
+        if batch is drawn:
+            return batch
         if not isinstance(batch, Batch):
             raise ConfigError("_prepare_batch must return a Batch, such as batch._replace(...).")
         fields = []

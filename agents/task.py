@@ -44,6 +44,8 @@ class Task:
     """Above 1, the last axis of an observation holds that many frames, oldest first."""
     num_envs: int = 1
     seed: int = 0
+    overlap: bool = False
+    """Whether each `learn` comes one step late, while the environments take the next."""
 
     def rng(self, stream: Stream) -> np.random.Generator:
         return np.random.default_rng(seed_sequence(self.seed, stream))

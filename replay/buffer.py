@@ -95,6 +95,11 @@ class ReplayBuffer:
         return len(self._records)
 
     @property
+    def stored(self) -> int:
+        """The transitions stored so far, those that have been overwritten included."""
+        return self._records.stop
+
+    @property
     def nbytes(self) -> int:
         """The memory that the frames and records held now take."""
         return self._frames.log.nbytes + self._records.nbytes

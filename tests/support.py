@@ -18,7 +18,7 @@ from replay import Batch
 from runners.config.bindings import Config
 from runners.run.experiment import Experiment
 from runners.run.loop import TrainingLoop
-from runners.run.stepping import play
+from runners.run.stepping import train_step
 from runners.storage.folder import RunFolder
 from tests.processes import Command, train_flags
 
@@ -130,8 +130,7 @@ def run_steps(experiment, steps):
     pool = experiment.make_pool(agent.num_envs, 0)
     pool.reset()
     for _ in range(steps // agent.num_envs):
-        agent.observe(play(agent, pool, range(agent.num_envs), False)[0])
-        agent.learn()
+        train_step(agent, pool, range(agent.num_envs))
     return pool
 
 

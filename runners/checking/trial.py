@@ -10,7 +10,7 @@ import numpy as np
 
 from agents.protocol import Agent
 from runners.environments.pool import EnvironmentPool
-from runners.run.stepping import play
+from runners.run.stepping import catch_up, train_step
 from runners.storage.checkpoints import CheckpointStore
 from runners.storage.state import Tracker
 from runners.system import global_generators
@@ -41,17 +41,12 @@ class Trial:
 
     def run(self, steps: int) -> None:
         """One iteration."""
-        agent = self.agent
+        agent, noise = self.agent, self._noise if self._reward_noise else None
         while env_ids := agent.active_envs(steps):
-            transitions, _ = play(agent, self.pool, env_ids, self._clip_rewards)
-            if self._reward_noise:
-                noise = np.random.default_rng(self._actions).normal(size=len(env_ids))
-                rewards = transitions.rewards + self._reward_noise * noise
-                transitions = transitions._replace(rewards=rewards)
-            agent.observe(transitions)
-            agent.learn()
+            transitions, _ = train_step(agent, self.pool, env_ids, self._clip_rewards, noise)
             self._actions = zlib.crc32(transitions.actions.tobytes(), self._actions)
             steps -= len(env_ids)
+        catch_up(agent)
         agent.end_iteration()
 
     def result(self) -> tuple[int, list[bytes]]:
@@ -76,6 +71,9 @@ class Trial:
 
     def close(self) -> None:
         self.pool.close()
+
+    def _noise(self, count: int) -> np.ndarray:
+        return self._reward_noise * np.random.default_rng(self._actions).normal(size=count)
 
 
 def inexact_resume(

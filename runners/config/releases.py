@@ -17,6 +17,7 @@ ADDED = {
     "FusedRMSProp.initial_mean_square": "1.0",
     "Images.channels": "None",
     "Images.pixel_max": "None",
+    "Runner.overlap": "False",
     "SACAgent.entropy_per_dimension": "-1.0",
     "SACAgent.reward_scale": "1.0",
     "create_atari_environment.difficulty": "None",

@@ -32,6 +32,9 @@ class _Group:
             results.append((observation.tobytes(), *rest, first))
         return results
 
+    def learned(self, env_ids: Sequence[int], _: Sequence[None]) -> list[wrappers.State]:
+        return [self.players[i].learned() for i in env_ids]
+
     def get_state(self, env_ids: Sequence[int], _: Sequence[None]) -> list[dict[str, Any]]:
         return [self.players[i].get_state() for i in env_ids]
 
@@ -48,7 +51,8 @@ class _Group:
 class EnvironmentPool:
     """Environment i is seeded by `seed_path` and i, so `workers` never changes a result.
 
-    Call `reset` or `set_state` before the first step.
+    Call `reset` or `set_state` before the first step. This process is one of the `workers`, unless
+    `overlap` keeps it free for other work.
     """
 
     def __init__(
@@ -60,6 +64,7 @@ class EnvironmentPool:
         workers: int = 1,
         learned: wrappers.State | None = None,
         frozen: bool = False,
+        overlap: bool = False,
     ) -> None:
         self.size = size
         self.inexact: list[int] = []
@@ -71,8 +76,8 @@ class EnvironmentPool:
         groups = [
             partial(_Group, make_player, range(i, size, self._count)) for i in range(self._count)
         ]
-        self._workers = [Worker(group) for group in groups[1:]]
-        self._local = groups[0]()
+        self._workers = {i: Worker(group) for i, group in enumerate(groups) if i or overlap}
+        self._local = None if overlap else groups[0]()
         self._current = np.zeros(0)
         self._all_ids = np.arange(size)
 
@@ -87,11 +92,17 @@ class EnvironmentPool:
         return Observations(ids, self._current.take(ids, axis=0))
 
     def step(
-        self, observations: Observations, actions: np.ndarray
+        self,
+        observations: Observations,
+        actions: np.ndarray,
+        meanwhile: Callable[[], None] | None = None,
     ) -> tuple[Transitions, list[Episode]]:
-        """Takes an action in each observed environment. Also returns the episodes that ended."""
+        """Takes an action in each observed environment. Also returns the episodes that ended.
+
+        `meanwhile` is called while the workers step.
+        """
         env_ids, values = observations
-        results = self._call("step", env_ids.tolist(), actions.tolist())
+        results = self._call("step", env_ids.tolist(), actions.tolist(), meanwhile)
         data, rewards, terminated, truncated, episodes, firsts = zip(*results, strict=True)
         next_values = np.ndarray(values.shape, values.dtype, bytearray().join(data))
         self._current[slice(None) if len(env_ids) == self.size else env_ids] = next_values
@@ -108,7 +119,7 @@ class EnvironmentPool:
 
     def learned(self) -> wrappers.State:
         """What the wrappers of the first environment have learned."""
-        return self._local.players[0].learned()
+        return self._call("learned", [0], [None])[0]
 
     def get_state(self) -> list[dict[str, Any]]:
         return self._call_all("get_state")
@@ -120,23 +131,34 @@ class EnvironmentPool:
 
     def close(self) -> None:
         self._call_all("close")
-        for worker in self._workers:
+        for worker in self._workers.values():
             worker.close()
 
     def _call_all(self, method: str) -> list[Any]:
         return self._call(method, range(self.size), [None] * self.size)
 
-    def _call(self, method: str, env_ids: Sequence[int], arguments: Sequence[Any]) -> list[Any]:
-        if not self._workers:
+    def _call(
+        self,
+        method: str,
+        env_ids: Sequence[int],
+        arguments: Sequence[Any],
+        meanwhile: Callable[[], None] | None = None,
+    ) -> list[Any]:
+        if not self._workers and not meanwhile:
             return getattr(self._local, method)(env_ids, arguments)
-        shares: list[tuple[list[int], list[Any]]] = [([], []) for _ in range(self._count)]
+        shares: dict[int, tuple[list[int], list[Any]]] = {}
         for env_id, argument in zip(env_ids, arguments, strict=True):
-            shares[env_id % self._count][0].append(env_id)
-            shares[env_id % self._count][1].append(argument)
-        busy = [(w, share) for w, share in zip(self._workers, shares[1:], strict=True) if share[0]]
+            ids, given = shares.setdefault(env_id % self._count, ([], []))
+            ids.append(env_id)
+            given.append(argument)
+        busy = [(worker, shares.pop(i)) for i, worker in self._workers.items() if i in shares]
         for worker, share in busy:
             worker.send(method, *share)
-        results = dict(zip(shares[0][0], getattr(self._local, method)(*shares[0]), strict=True))
+        if meanwhile:
+            meanwhile()
+        results: dict[int, Any] = {}
+        for share in shares.values():
+            results.update(zip(share[0], getattr(self._local, method)(*share), strict=True))
         for worker, share in busy:
             results.update(zip(share[0], worker.receive(), strict=True))
         return [results[env_id] for env_id in env_ids]

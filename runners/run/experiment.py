@@ -113,13 +113,13 @@ class Experiment:
     ) -> EnvironmentPool:
         """Environments on their own random stream, below the run's seed.
 
-        With `frozen`, their wrappers take that state, and learn no more.
+        With `frozen`, nothing trains on them: their wrappers take that state, and learn no more.
         """
         runner = self.runner
         return EnvironmentPool(
             self.make_environment, size, (runner.seed, *seed_path), runner.max_steps_per_episode,
             runner.workers or self.threads, self.learned if frozen is None else frozen,
-            frozen is not None,
+            frozen is not None, runner.overlap and frozen is None,
         )  # fmt: skip
 
     def _describe_task(self) -> Task:
@@ -135,7 +135,7 @@ class Experiment:
         env.close()
         return Task(
             self.adapter.observation_space, self.adapter.action_space, self.config.game,
-            stack_size, self.runner.num_envs, self.runner.seed,
+            stack_size, self.runner.num_envs, self.runner.seed, self.runner.overlap,
         )  # fmt: skip
 
     def _warn_of_long_periods(self) -> None:

@@ -18,7 +18,7 @@ from runners.environments.pool import EnvironmentPool
 from runners.run.display import Display
 from runners.run.evaluation import Evaluation
 from runners.run.experiment import Experiment
-from runners.run.stepping import play
+from runners.run.stepping import catch_up, train_step
 from runners.storage.folder import RunFolder
 from runners.storage.logs import Logs
 from runners.system import global_generators
@@ -159,15 +159,15 @@ class TrainingLoop:
         budget = runner.iteration_steps
         while budget and (env_ids := agent.active_envs(budget - progress.iteration_steps)):
             self._between_steps()
-            transitions, ended = play(agent, pool, env_ids, runner.clip_rewards)
-            agent.observe(transitions)
-            agent.learn()
+            _, ended = train_step(agent, pool, env_ids, runner.clip_rewards)
             for episode in ended:
                 self._record(episode, progress.step + env_ids.index(episode.env_id) + 1)
             progress.step += len(env_ids)
             progress.iteration_steps += len(env_ids)
             if progress.step % runner.log_steps < len(env_ids):
                 self.logs.summaries(progress.step, agent.metrics())
+        if progress.iteration_steps:
+            catch_up(agent)
         self.logs.summaries(progress.step, agent.metrics())
         agent.end_iteration()
         self._count_time()

@@ -33,6 +33,7 @@ class Runner:
       seed: feeds every random stream.
       checkpoint_seconds: time between checkpoints within an iteration.
       log_steps: steps between TensorBoard points for losses and other means.
+      overlap: whether the environments step, and batches are drawn, while the agent learns.
     """
 
     create_environment_fn: Callable[..., gymnasium.Env] = create_atari_environment
@@ -48,6 +49,7 @@ class Runner:
     seed: Count = 0
     checkpoint_seconds: Positive = 600
     log_steps: PositiveInt = 1000
+    overlap: bool = False
 
     @property
     def iteration_steps(self) -> int:

@@ -1,6 +1,6 @@
 """One step of training, the same in a run and in `gimlet check`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,15 +13,32 @@ if TYPE_CHECKING:  # it imports TensorFlow, which must wait until its logs are q
     from agents.protocol import Agent
 
 
-def play(
-    agent: "Agent", pool: EnvironmentPool, env_ids: Sequence[int], clip_rewards: bool
+def train_step(
+    agent: "Agent",
+    pool: EnvironmentPool,
+    env_ids: Sequence[int],
+    clip_rewards: bool = False,
+    noise: Callable[[int], np.ndarray] | None = None,
 ) -> tuple[Transitions, list[Episode]]:
-    """Acts once in each of `env_ids`. Returns what the agent is to learn from, and what ended.
+    """Acts once in each of `env_ids`, and learns. The episodes that ended have unclipped returns.
 
-    The episodes keep their unclipped returns.
+    With overlap, the agent learns from the step before, while the environments take this one.
+    `noise` gives that many numbers to add to the rewards.
     """
-    observations = pool.observe(env_ids)
-    transitions, ended = pool.step(observations, agent.act(observations))
+    overlap, observations = agent.task.overlap, pool.observe(env_ids)
+    actions = agent.act(observations)
+    transitions, ended = pool.step(observations, actions, agent.learn if overlap else None)
     if clip_rewards:
         np.clip(transitions.rewards, -1.0, 1.0, out=transitions.rewards)
+    if noise:
+        transitions.rewards[:] += noise(len(env_ids))
+    agent.observe(transitions)
+    if not overlap:
+        agent.learn()
     return transitions, ended
+
+
+def catch_up(agent: "Agent") -> None:
+    """Learns from an iteration's last step, which has no next one to overlap with."""
+    if agent.task.overlap:
+        agent.learn()

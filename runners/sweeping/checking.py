@@ -138,6 +138,7 @@ def _recipe(
         steps=experiment.planned_steps,
         threads=experiment.threads,
         workers=min(runner.workers or experiment.threads, experiment.agent.num_envs),
+        overlap=runner.overlap,
         replay_bytes=(transitions * least, transitions * most),
         local_gpus=len(tf.config.get_visible_devices("GPU")),
         notes=list(experiment.notes),

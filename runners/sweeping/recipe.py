@@ -37,6 +37,7 @@ class Recipe:
     steps: int | None
     threads: int
     workers: int
+    overlap: bool
     replay_bytes: tuple[float, float]
     local_gpus: int
     notes: list[str]

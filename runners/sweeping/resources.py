@@ -30,15 +30,15 @@ def this_machine(gpus: int) -> Resources:
 
 
 def cores(recipe: Recipe) -> int:
-    """The networks wait while the environments step, so the two share their cores."""
-    return max(recipe.threads, recipe.workers)
+    """Without overlap the networks wait while the environments step, so the two share cores."""
+    return (sum if recipe.overlap else max)((recipe.threads, recipe.workers))
 
 
 def memory(recipe: Recipe, request: Request) -> tuple[int, int]:
     """The least and the most bytes that a cell will take."""
     if request.gb_per_cell is not None:
         return round(request.gb_per_cell * 1e9), round(request.gb_per_cell * 1e9)
-    fixed = PROCESS_BYTES + WORKER_BYTES * (recipe.workers - 1)
+    fixed = PROCESS_BYTES + WORKER_BYTES * (recipe.workers - (not recipe.overlap))
     least, most = recipe.replay_bytes
     return round(fixed + least), round(fixed + most)
 

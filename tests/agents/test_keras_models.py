@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.support import build, run_steps
+from tests.support import build, run_steps, slow_but_for
 
 DQN = ("q_network.torso", "DQNAgent.min_replay_history = 10", "DQNAgent.target_update_period = 10")
 CONTROL = "action_value_network.torso", "ContinuousAgent.min_replay_history = 10"
@@ -33,7 +33,7 @@ def weights(network, name):
     return [weight.numpy() for weight in network.weights if weight.name == name]
 
 
-@pytest.mark.parametrize("name", AGENTS)
+@pytest.mark.parametrize("name", slow_but_for(AGENTS, "sac", "evolution"))
 def test_regularizers_and_batch_statistics_count_or_the_agent_says_so(name):
     # Under this penalty every step of Adam goes towards 0, whatever the task's own loss says.
     settings = ("keras_torso.l2 = 1e9", "keras_torso.norm = True")

@@ -8,8 +8,11 @@ from gymnasium import spaces
 from agents import ConfigError, DrQAgent, Task, create_agent
 from networks import Images, conv_torso, impala_torso, nature_torso
 from runners.environments.adapter import Adapter
+from tests.support import slow_but_for
 
 PIXELS = 255 * np.random.default_rng(0).integers(2, size=(2, 20, 20, 3)).astype(np.uint8)
+
+TORSOS = {"nature": nature_torso, "conv": conv_torso, "impala": impala_torso}
 
 
 def agent_for(space, torso=nature_torso, **options):
@@ -23,8 +26,9 @@ def values(images, high, torso):
     return agent.online_network(images.astype(agent.task.observation_space.dtype)).numpy()
 
 
-@pytest.mark.parametrize("torso", [nature_torso, conv_torso, impala_torso])
-def test_one_picture_gives_the_same_values_in_every_form(torso):
+@pytest.mark.parametrize("name", slow_but_for(TORSOS, "nature"))
+def test_one_picture_gives_the_same_values_in_every_form(name):
+    torso = TORSOS[name]
     gin.parse_config("conv_torso.layers = [(4, 3, 2)]\nimpala_torso.channels = [2]")
     expected = values(PIXELS, 255, torso)
     forms = [

@@ -127,6 +127,7 @@ def test_a_dry_run_prints_the_config_and_writes_nothing(tmp_path):
     assert "\nDQNAgent.bootstrap_on_time_limit = True\n" in result.stdout  # a default
 
 
+@pytest.mark.slow
 def test_init_from_with_no_training_only_evaluates(finished, tmp_path):
     bindings = (*TINY_DQN, "Runner.training_steps = 0", "Runner.num_iterations = 1")
     flags, env = [f"--init_from=~/{finished.name}"], {"HOME": str(finished.parent)}

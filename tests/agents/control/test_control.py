@@ -39,6 +39,7 @@ def test_td_weighting_gives_each_sample_its_own_error():
     assert float(agent._actor_loss(batch, tf.constant([1.0, -1.0]))) == pytest.approx(-1)
 
 
+@pytest.mark.slow
 def test_the_scaler_is_fitted_once_on_the_first_full_buffer():
     bindings = ("ContinuousAgent.min_replay_history = 32", "ReplayBuffer.replay_capacity = 32")
     agent = build("pendulum.gin", *bindings).agent

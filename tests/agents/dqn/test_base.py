@@ -167,6 +167,7 @@ def test_a_loss_of_the_wrong_shape_is_refused():
         linear_agent(Broadcasting, [0], [0], batch_size=3)
 
 
+@pytest.mark.slow
 def test_bfloat16_keeps_float32_weights_and_warns_where_it_is_emulated(monkeypatch):
     monkeypatch.setattr("agents.dqn.base.bfloat16_is_native", lambda: False)
     bindings = ("DQNAgent.precision = 'bfloat16'", "ReplayBuffer.batch_size = 2")

@@ -214,10 +214,8 @@ def test_a_network_or_head_without_atoms_is_refused():
         C51Agent(task=vector_task())
 
 
-@pytest.mark.parametrize(
-    ("module", "name"),
-    [("fb", "FBAgent"), pytest.param("munchausen", "MunchausenAgent", marks=pytest.mark.slow)],
-)
+@pytest.mark.parametrize(("module", "name"), [("fb", "FBAgent"), ("munchausen", "MunchausenAgent")])
+@pytest.mark.slow
 def test_a_copy_of_a_shipped_variant_is_the_same_agent(module, name, tmp_path):
     source = (ROOT / f"agents/dqn/{module}.py").read_text().replace(name, f"Copied{name}")
     (tmp_path / f"copied_{module}.py").write_text(source)
@@ -243,6 +241,7 @@ def test_gradient_steps_multiply_the_updates_and_fb_still_counts_those(steps, ex
     assert (agent.updates, agent.pull_backs) == expected
 
 
+@pytest.mark.slow
 def test_der_is_dopamines():
     small = "create_atari_environment.screen_size = 16"  # 2 x 2 x 64 features
     experiment = build("der.gin", small)

@@ -5,12 +5,12 @@ import tensorflow as tf
 
 from agents import DQNAgent, Observations
 from agents.schedules import constant_epsilon
-from tests.support import build, linear_agent, transitions
+from tests.support import build, linear_agent, slow_but_for, transitions
 
 ZERO = np.zeros((1, 2), np.float32)
 
 
-@pytest.mark.parametrize("variant", ["DQNAgent", "FBAgent", "MIIMAgent"])
+@pytest.mark.parametrize("variant", slow_but_for(["DQNAgent", "FBAgent", "MIIMAgent"], "FBAgent"))
 def test_the_numpy_copy_of_a_small_network_never_lags(variant):
     bindings = [f"create_agent.agent = @{variant}", "DQNAgent.min_replay_history = 0"]
     bindings += ["DQNAgent.target_update_period = 5", "DQNAgent.update_period = 3"]

@@ -32,6 +32,7 @@ def test_a_change_that_can_have_no_effect_is_named(name, change):
     assert note.startswith(f"self.{name} has changed")
 
 
+@pytest.mark.slow
 def test_training_alone_changes_nothing_that_was_read_once():
     experiment = build("tuned/rainbow_cartpole.gin", "DQNAgent.min_replay_history = 10")
     run_steps(experiment, 20)

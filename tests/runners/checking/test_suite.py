@@ -6,7 +6,7 @@ from agents import EvolutionAgent
 from runners.checking import suite
 from runners.config.bindings import Config
 from tests.processes import ROOT, Command
-from tests.support import USER, assert_refused, slow_but_for, snapshot
+from tests.support import USER, assert_refused, snapshot
 
 
 def check(config, *bindings, cwd=USER):
@@ -71,17 +71,15 @@ BROKEN = {  # in the order of the checks: the one that must fail, and the cause 
 
 @pytest.mark.parametrize(
     "variants",  # stacked, to save time
-    slow_but_for(
-        [
-            "PastTheEnd Misspelt Retracing",
-            "Shuffled ForgottenLayer Counting",
-            "AnyAction HiddenState",
-            "Undiscounted Annealing",
-            "EndsAtTheLimit Unseeded",
-        ],
-        "HiddenState",
-    ),
+    [
+        "PastTheEnd Misspelt Retracing",
+        "Shuffled ForgottenLayer Counting",
+        "AnyAction HiddenState",
+        "Undiscounted Annealing",
+        "EndsAtTheLimit Unseeded",
+    ],
 )
+@pytest.mark.slow
 def test_each_broken_variant_fails_one_check_for_its_own_reason(variants):
     stacked = ", ".join(f"@{name}" for name in variants.split())
     result = check("cartpole.gin", "import broken", f"create_agent.variants = [{stacked}]")

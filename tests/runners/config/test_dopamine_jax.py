@@ -72,6 +72,7 @@ def test_the_quantile_agent_has_its_own_schedule_and_no_importance_weights(their
     )  # fmt: skip
 
 
+@pytest.mark.slow
 def test_atari_100k_with_its_defaults_is_der_gin(theirs):
     lines = (
         "JaxDQNAgent.update_horizon = 10", "JaxDQNAgent.min_replay_history = 1600",

@@ -41,10 +41,18 @@ def test_any_text_parses_or_is_refused_in_one_line_with_its_place(text):
     ("base", "line"),
     [
         ("cartpole.gin", "DQNAgent.gamma = 0.{}"),
-        ("cartpole.gin", "s{}/FusedAdam.beta1 = 0.5"),
-        ("cartpole.gin", "m{0} = 1\nDQNAgent.update_period = %m{0}"),
-        ("d3qn.gin", "PrioritizedSampler.beta = 0.{}\nReplayBuffer.sampler = @UniformSampler"),
-        (DATA / "dopamine/pole.gin", "m{0} = 1\nDQNAgent.update_period = %m{0}"),
+        *(
+            pytest.param(*case, marks=pytest.mark.slow)
+            for case in (
+                ("cartpole.gin", "s{}/FusedAdam.beta1 = 0.5"),
+                ("cartpole.gin", "m{0} = 1\nDQNAgent.update_period = %m{0}"),
+                (
+                    "d3qn.gin",
+                    "PrioritizedSampler.beta = 0.{}\nReplayBuffer.sampler = @UniformSampler",
+                ),
+                (DATA / "dopamine/pole.gin", "m{0} = 1\nDQNAgent.update_period = %m{0}"),
+            )
+        ),
     ],
 )
 def test_the_work_grows_in_proportion_to_the_file(base, line, tmp_path):

@@ -109,7 +109,11 @@ def play(pool, steps):
 
 
 @pytest.mark.parametrize(
-    "make", [create_gym_environment, lambda: create_atari_environment("Qbert")]
+    "make",
+    [
+        create_gym_environment,
+        pytest.param(lambda: create_atari_environment("Qbert"), marks=pytest.mark.slow),
+    ],
 )
 def test_a_pool_resumes_exactly_with_any_number_of_workers(make, monkeypatch):
     monkeypatch.setattr(player, "RESEED_STEPS", 60)

@@ -33,6 +33,7 @@ def test_evaluation_and_a_loaded_run_see_trainings_statistics_frozen(tmp_path, m
     assert seen[0] == seen[2] == FIRST
 
 
+@pytest.mark.slow
 def test_a_run_that_starts_from_another_takes_its_statistics_but_not_its_settings(tmp_path):
     train_here(tmp_path, *RUN, "normalized.gain = 1")
     experiment = build(*RUN, "normalized.gain = 2")
@@ -43,6 +44,7 @@ def test_a_run_that_starts_from_another_takes_its_statistics_but_not_its_setting
     assert pool._local.players[0].env.get_wrapper_attr("gain") == 2
 
 
+@pytest.mark.slow
 def test_wrappers_resume_exactly_after_a_new_seed(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(player, "RESEED_STEPS", 30)
     run = (*RUN, "normalized.gain = 0.01", "Runner.num_envs = 2")

@@ -39,6 +39,7 @@ def train_twin(tmp_path):
     sys.path.remove(str(tmp_path))
 
 
+@pytest.mark.slow
 def test_each_loaded_run_has_its_own_module_and_the_users_stays(train_twin, tmp_path):
     for version in (1, 2, 3):
         train_twin(str(version), version=version)
@@ -50,6 +51,7 @@ def test_each_loaded_run_has_its_own_module_and_the_users_stays(train_twin, tmp_
             assert sys.modules.pop("twin").Twin.version == 3
 
 
+@pytest.mark.slow
 def test_a_runs_own_name_beats_the_same_one_in_another_module(train_twin, tmp_path):
     train_twin("run")
     exec(SOURCE.format(version=2, counter="tally"), {"__name__": "other"})

@@ -41,6 +41,16 @@ RUNS = {
         "d3qn.gin", *TINY_DQN, "Runner.num_envs = 3", "DQNAgent.update_horizon = 3",
         "ReplayBuffer.replay_capacity = 150", "DQNAgent.epsilon_decay_period = 50",
     ),
+    "overlap": (
+        "d3qn.gin", *TINY_DQN, "Runner.num_envs = 3", "DQNAgent.update_horizon = 3",
+        "ReplayBuffer.replay_capacity = 150", "create_agent.variants = [@Stateful]",
+        "Runner.overlap = True",
+    ),
+    "overlap_atari": (
+        "fast.gin", *TINY_DQN, "Runner.max_steps_per_episode = 40", "Runner.num_envs = 4",
+        "Runner.evaluation_episodes = 1", "ReplayBuffer.replay_capacity = 150",
+        "Runner.threads = 2", "Runner.workers = 1", "Runner.overlap = True",
+    ),
     "own_variant": (
         "cartpole.gin", *TINY_DQN, "create_agent.variants = [@Stateful, @MIIMAgent]",
         "DQNAgent.optimizer = @keras.optimizers.Adam()",

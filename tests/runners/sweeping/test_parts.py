@@ -22,7 +22,7 @@ GB = 10**9
 RECIPE = Recipe(
     config="a.gin", game="Pong", choices=(), arguments=[], seed=7, config_text="", settings={},
     defaults=set(), modules={}, originals={}, iterations=10, steps=1000, threads=1, workers=1,
-    replay_bytes=(2 * GB, 5 * GB), local_gpus=0, notes=[], warnings=[],
+    overlap=False, replay_bytes=(2 * GB, 5 * GB), local_gpus=0, notes=[], warnings=[],
 )  # fmt: skip
 
 
