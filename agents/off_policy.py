@@ -4,7 +4,7 @@ import abc
 import math
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import keras
 import numpy as np
@@ -12,6 +12,7 @@ import tensorflow as tf
 from gymnasium import spaces
 
 from agents.errors import ConfigError, NonFiniteError
+from agents.graph.acting import on_host
 from agents.protocol import Agent
 from agents.task import Stream, Task, Transitions
 from networks.layers import standardizers
@@ -19,11 +20,13 @@ from replay import Batch, CapacityError, ReplayBuffer
 from replay.drawing import DrawAhead
 
 _FITTING_BYTES = 2**26  # observations beyond this add nothing to a mean and a deviation
+_ALL: Any = slice(None)
 
 
 class OffPolicyAgent(Agent):
     """Stores every transition, ticks `_train_step` once for each, and runs `_train_op` compiled."""
 
+    transient: ClassVar[tuple[str, ...]] = ("_bad_losses",)
     replay: ReplayBuffer
 
     def __init__(
@@ -36,6 +39,7 @@ class OffPolicyAgent(Agent):
         self._baked.note(self, "the replay", "gamma", "update_horizon")
         self.updates = 0
         self._unscheduled = 0
+        self._bad_losses = tf.Variable(0.0, trainable=False)  # of those that no update returned
         discrete = isinstance(task.action_space, spaces.Discrete)
         self._action_spec = tf.TensorSpec(
             task.action_space.shape, tf.int32 if discrete else tf.float32
@@ -82,6 +86,11 @@ class OffPolicyAgent(Agent):
     def abandon_episode(self, env_id: int) -> None:
         self.replay.end_episode(env_id)
 
+    def metrics(self) -> dict[str, float | np.ndarray]:
+        if self._bad_losses.numpy():
+            raise NonFiniteError("A recent loss", self.steps)
+        return super().metrics()
+
     @abc.abstractmethod
     def _train_step(self) -> None:
         """The schedule. Runs in Python once for each transition, with `self.steps` counting it."""
@@ -109,9 +118,14 @@ class OffPolicyAgent(Agent):
         self._batch_specs = Batch(observations, actions, numbers, numbers, observations, numbers)
 
         uses_priorities = self.replay.sampler.uses_priorities
+        # To read anything back from an accelerator is to wait for it.
+        reads_back = uses_priorities or on_host(self.policy_network.weights)
 
         def train_op(*fields: tf.Tensor) -> Any:
             loss, errors = self._train_op(Batch(*fields))
+            if not reads_back:
+                self._bad_losses.assign_add(tf.cast(~tf.math.is_finite(loss), tf.float32))
+                return None
             errors = [errors] if uses_priorities else []
             return tf.concat([[loss], *errors], axis=0), self._passengers()
 
@@ -126,17 +140,18 @@ class OffPolicyAgent(Agent):
         if self.task.overlap:
             slots, batch, held = self._ahead.take(self.replay)
             update = partial(self._run_train_op, *self._prepared(batch))
-            results, *passengers = self._ahead.during(self.replay, update)
-            if len(results) > 1:  # an overwritten slot keeps the priority of its new transition
-                slots, results = slots[held], results[[True, *held]]
+            outputs = self._ahead.during(self.replay, update)
         else:
-            slots, batch = self.replay.sample()
-            results, *passengers = self._run_train_op(*self._prepared(batch))
-        if not math.isfinite(results[0]):
-            raise NonFiniteError("The loss", self.steps)
-        if len(results) > 1:
-            self.replay.sampler.update(slots, results[1:])
-        self._receive(passengers)
+            (slots, batch), held = self.replay.sample(), _ALL
+            outputs = self._run_train_op(*self._prepared(batch))
+        if outputs:
+            results, *passengers = outputs
+            if not math.isfinite(results[0]):
+                raise NonFiniteError("The loss", self.steps)
+            # A slot that was overwritten since keeps the priority of its new transition.
+            if len(results) > 1 and len(slots := slots[held]):
+                self.replay.sampler.update(slots, results[1:][held])
+            self._receive(passengers)
         self.updates += 1
 
     def _passengers(self) -> list[tf.Tensor]:

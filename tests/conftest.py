@@ -1,9 +1,17 @@
+import sys
+
 import gin
 import hypothesis
 import pytest
 
 from runners.system import runtime
 
+runtime.set_variables()
+runtime.import_tensorflow()
+_config = sys.modules["tensorflow"].config  # CPU:1 stands in for an accelerator
+_config.set_logical_device_configuration(
+    _config.list_physical_devices("CPU")[0], [_config.LogicalDeviceConfiguration()] * 2
+)
 runtime.start(threads=1)
 hypothesis.settings.register_profile(
     "seeded",

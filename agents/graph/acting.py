@@ -17,17 +17,23 @@ def pad_batch(values: np.ndarray) -> np.ndarray:
     return values if size == len(values) else np.resize(values, (size, *values.shape[1:]))
 
 
+def on_host(weights: Sequence[Any]) -> bool:
+    """Whether these Keras weights live where NumPy does, and not on an accelerator."""
+    return all(weight.value.device.endswith("/device:CPU:0") for weight in weights)
+
+
 class ActionValues:
     """Evaluates a traced function from observations to values, [N, *shape] -> [N, A].
 
-    A small network also runs in NumPy, on a copy of its `weights`. Whatever uses a variable must
-    ask for its `handle`, so watching that tells when the copy may be stale.
+    A small network on the host also runs in NumPy, on a copy of its `weights`. Whatever uses a
+    variable must ask for its `handle`, so watching that tells when the copy may be stale.
     """
 
     stateless = True
 
     def __init__(self, weights: Sequence[Any], sees_images: bool) -> None:
         self._sees_images = sees_images
+        self._on_host = on_host(weights)
         self._watched = {id(weight.value) for weight in weights}
         self._copied_at: int | None = None
         self._shared = False  # with a graph whose calls go unseen
@@ -47,7 +53,7 @@ class ActionValues:
         """`compile` is the agent's."""
         function.trace()
         self._function = function
-        self._copy = function.concrete and HostCopy.of(function.concrete)
+        self._copy = HostCopy.of(function.concrete) if function.concrete and self._on_host else None
         if self._copy:
             self._shared |= not self._watched.issuperset(map(id, self._copy.variables))
             self._read_weights = compile(self._copy.read_weights, xla=True)

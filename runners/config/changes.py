@@ -12,7 +12,7 @@ FREE = ("Runner.num_iterations", "Runner.checkpoint_seconds", "Runner.workers")
 """These never change a result, and need no flag."""
 
 _SAFE = {
-    "Runner": "training_steps evaluation_steps evaluation_episodes threads log_steps",
+    "Runner": "training_steps evaluation_steps evaluation_episodes threads log_steps tf32",
     "DQNAgent": "min_replay_history update_period target_update_period gradient_steps epsilon_fn"
     " epsilon_train epsilon_eval epsilon_decay_period double loss loss_reduction precision"
     " softmax_temperature noise_in_evaluation",

@@ -18,6 +18,7 @@ ADDED = {
     "Images.channels": "None",
     "Images.pixel_max": "None",
     "Runner.overlap": "False",
+    "Runner.tf32": "True",
     "SACAgent.entropy_per_dimension": "-1.0",
     "SACAgent.reward_scale": "1.0",
     "create_atari_environment.difficulty": "None",

@@ -66,7 +66,8 @@ class Experiment:
         if config.value("Runner.threads") is None:
             config.bind("Runner.threads", machine.cores(), "Runner.threads")
         self.threads: int = config.value("Runner.threads")
-        self.warnings = runtime.start(self.threads, eager) if owns_process else []
+        tf32 = config.value("Runner.tf32")
+        self.warnings = runtime.start(self.threads, eager, tf32) if owns_process else []
         from agents.factory import create_agent
         from runners.run import refusals
         from runners.storage.state import Tracker

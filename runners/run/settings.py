@@ -34,6 +34,7 @@ class Runner:
       checkpoint_seconds: time between checkpoints within an iteration.
       log_steps: steps between TensorBoard points for losses and other means.
       overlap: whether the environments step, and batches are drawn, while the agent learns.
+      tf32: whether a GPU that has TensorFloat-32 multiplies with its 10 bits, not float32's 23.
     """
 
     create_environment_fn: Callable[..., gymnasium.Env] = create_atari_environment
@@ -50,6 +51,7 @@ class Runner:
     checkpoint_seconds: Positive = 600
     log_steps: PositiveInt = 1000
     overlap: bool = False
+    tf32: bool = True
 
     @property
     def iteration_steps(self) -> int:

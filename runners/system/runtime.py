@@ -55,7 +55,7 @@ def _keep_freed_memory() -> None:
         mallopt(_M_TRIM_THRESHOLD, 512 << 20)
 
 
-def start(threads: int, eager: bool = False) -> list[str]:
+def start(threads: int, eager: bool = False, tf32: bool = True) -> list[str]:
     """Configures and starts TensorFlow's runtime. Returns warnings for the user."""
     set_variables()
     import_tensorflow()
@@ -70,6 +70,7 @@ def start(threads: int, eager: bool = False) -> list[str]:
     threadpoolctl.threadpool_limits(threads, "blas")
     _keep_freed_memory()
     tf.config.run_functions_eagerly(eager)
+    tf.config.experimental.enable_tensor_float_32_execution(tf32)
     with _without_native_logs():
         gpus = tf.config.list_physical_devices("GPU")
         if gpus:

@@ -313,6 +313,22 @@ def test_a_private_sweep_does_only_what_is_missing_on_loopback_and_leaves_nothin
     assert not list((work / "out").glob(".sweep*"))
 
 
+@pytest.mark.slow
+def test_each_cell_sees_only_the_gpu_that_it_reserved(start, work):
+    environment = cluster.private_environment() | {
+        "PYTHONPATH": str(ROOT),
+        "CUDA_VISIBLE_DEVICES": "5,7",  # as a batch system hands them out; Ray takes its word
+    }
+    with cluster.local_node(Resources(2, 8 * 10**9, gpus=2), environment) as address:
+        (work / "hold").touch()
+        flags = ["--configs=own/mine.gin", "--seeds=0,1", "--base_dir=out"]
+        sweep = start(*flags, f"--ray_address={address}", env=environment)
+        seen = [child.environ()["CUDA_VISIBLE_DEVICES"] for child in held(sweep, work, 2)]
+        (work / "hold").unlink()
+        sweep.finish(0)
+    assert sorted(seen) == ["5", "7"]
+
+
 @pytest.fixture
 def under_way(start, work):
     """A sweep on two nodes of one core each, with a cell held in mid-run on each node."""

@@ -104,6 +104,8 @@ def test_progress_comes_from_the_last_whole_line(tmp_path):
 def test_a_cell_reserves_its_cores_and_its_worst_case_memory():
     reserved, warnings = reserve([Resources(8, 64 * GB)], threads=2, workers=3)
     assert (reserved, warnings) == (Resources(3, 6_200_000_000, 0), [])
+    overlapping, _ = reserve([Resources(8, 64 * GB)], threads=2, workers=3, overlap=True)
+    assert overlapping == Resources(5, 6_300_000_000, 0)
 
 
 def test_a_cell_that_might_not_fit_takes_all_of_a_node_that_has_its_cores():
