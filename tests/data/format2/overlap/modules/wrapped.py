@@ -1,0 +1,7 @@
+import gin
+import gymnasium
+
+
+@gin.configurable
+def normalized():
+    return gymnasium.wrappers.NormalizeObservation(gymnasium.make("CartPole-v1"))
