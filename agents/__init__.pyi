@@ -8,6 +8,7 @@ from .dqn.dc import DCAgent as DCAgent
 from .dqn.drq import DrQAgent as DrQAgent
 from .dqn.ez_greedy import EZGreedyAgent as EZGreedyAgent
 from .dqn.fb import FBAgent as FBAgent
+from .dqn.hl_gauss import HLGaussAgent as HLGaussAgent
 from .dqn.iqn import IQNAgent as IQNAgent
 from .dqn.miim import MIIMAgent as MIIMAgent
 from .dqn.munchausen import MunchausenAgent as MunchausenAgent

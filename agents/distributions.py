@@ -15,6 +15,16 @@ def project(values: tf.Tensor, probabilities: tf.Tensor, support: tf.Tensor) -> 
     return tf.reduce_sum(shares * probabilities[:, None, :], axis=2)
 
 
+def gaussian_histogram(means: tf.Tensor, deviation: float, edges: tf.Tensor) -> tf.Tensor:
+    """Each bin's share of a Gaussian that is cut off at the outer edges. [B], [N + 1] -> [B, N].
+
+    A mean beyond an outer edge moves to it, where the Gaussian would leave no mass to share.
+    """
+    means = tf.clip_by_value(means, edges[0], edges[-1])
+    below = tf.math.erf((edges - means[:, None]) / (2**0.5 * deviation))
+    return (below[:, 1:] - below[:, :-1]) / (below[:, -1:] - below[:, :1])
+
+
 def cross_entropy(logits: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
     """Of target probabilities under softmax(logits). [B, N], [B, N] -> [B]."""
     return -tf.reduce_sum(targets * tf.nn.log_softmax(logits), axis=1)

@@ -1,7 +1,8 @@
 """Times Gimlet, through its real runner, beside its peers. Run nothing else meanwhile.
 
 The contestants take turns. A ratio is the median, over the rounds, of our steps a second divided
-by those of that round's fastest peer. docs/performance.md says how to install the peers.
+by those of that round's fastest peer. A peer that is missing is installed first, with CUDA if
+Gimlet sees a GPU.
 """
 
 import argparse
@@ -15,8 +16,22 @@ from pathlib import Path
 
 from processes import ROOT, Command, iterations, train_flags
 
+from runners.system import devices, machine, runtime
+
 HERE = Path(__file__).resolve().parent
 PEERS = {"dopamine_jax": "dopamine", "dopamine_tf": "dopamine", "sb3": "sb3"}  # name: its venv
+PACKAGES = {
+    "dopamine": ["dopamine-rl==4.1.2", "tensorboard"],
+    "sb3": [
+        "torch==2.13.0",
+        "stable-baselines3",
+        "ale-py",
+        "opencv-python-headless",
+        "tensorboard",
+    ],
+}
+CUDA_PACKAGES = {"dopamine": ["jax[cuda12]", "tensorflow[and-cuda]"], "sb3": []}
+OURS = {"Gimlet": (), "with overlap": ("Runner.overlap = True",)}
 PEER_WORKLOADS = {
     "pong": "pong",
     "pong_every_step": "pong_every_step",
@@ -34,31 +49,67 @@ def time_gimlet(config: str | Path, *bindings: str) -> float:
         return float(iterations(Path(folder))[-1]["steps_per_second"])
 
 
-def time_peer(python: Path, peer: str, workload: str) -> float:
+def peer_python(venv: Path, gpu: bool) -> Path:
+    python, installed = venv / "bin/python", venv / ".installed"
+    if not installed.exists():
+        uv, packages = [sys.executable, "-m", "uv"], PACKAGES[venv.name]
+        subprocess.run([*uv, "venv", "--allow-existing", venv], check=True)
+        packages = packages + CUDA_PACKAGES[venv.name] * gpu
+        subprocess.run([*uv, "pip", "install", "--python", python, *packages], check=True)
+        installed.touch()
+    return python
+
+
+def time_peer(python: Path, peer: str, workload: str, gpu: bool) -> float:
     command = [str(python), str(HERE / "peer_speed.py"), peer, workload]
     # A peer runs with its own defaults, not with the variables that Gimlet set in this process.
-    env = {
-        name: text for name, text in os.environ.items() if not name.startswith(("TF_", "KERAS_"))
-    }
+    ours = ("TF_", "KERAS_", "OPENBLAS_", "MKL_")
+    env = {name: text for name, text in os.environ.items() if not name.startswith(ours)}
     result = subprocess.run(command, capture_output=True, text=True, env=env)
     if result.returncode:
         sys.exit(f"{peer} failed on {workload}:\n{result.stderr[-2000:]}")
-    return float(result.stdout.split()[-1])
+    device, speed = result.stdout.split()[-2:]
+    if (device == "GPU") != gpu:
+        sys.exit(
+            f"{peer} ran on the {device} and Gimlet did not. Delete {python.parents[1]} to install"
+            " it anew, or leave it out of --peers."
+        )
+    return float(speed)
 
 
 def matmul_gflops() -> float:
-    """The best float32 matrix-multiply rate that TensorFlow reaches on all cores."""
-    from runners.system import machine, runtime
-
-    runtime.start(machine.cores())
+    """The best float32 matrix-multiply rate that TensorFlow reaches on the device in use."""
     import tensorflow as tf
 
-    matrix, best = tf.random.normal([2048, 2048]), float("inf")
+    size = 2048 if devices.device() == "CPU" else 8192
+    matrix, best = tf.random.normal([size, size]), float("inf")
     for _ in range(10):
         start = time.perf_counter()
-        tf.matmul(matrix, matrix).numpy()
+        tf.matmul(matrix, matrix)[0, 0].numpy()
         best = min(best, time.perf_counter() - start)
-    return 2 * 2048**3 / best / 1e9
+    return 2 * size**3 / best / 1e9
+
+
+def race(
+    workload: str, pythons: dict[str, Path], rounds: int, keep_within: float, gpu: bool
+) -> tuple[dict[str, float], dict[str, list[float]]]:
+    """Each contestant's median steps a second, and our ratios in each round."""
+    peers = [peer for peer in pythons if (peer, workload) != ("dopamine_tf", "cartpole")]
+    speeds: dict[str, list[float]] = {name: [] for name in (*OURS, *peers)}
+    ratios: dict[str, list[float]] = {name: [] for name in OURS}
+    for _ in range(rounds):
+        for name, bindings in OURS.items():
+            speeds[name].append(time_gimlet(HERE / "configs" / f"{workload}.gin", *bindings))
+        for peer in peers:
+            speeds[peer].append(time_peer(pythons[peer], peer, PEER_WORKLOADS[workload], gpu))
+        print(workload, speeds, file=sys.stderr, flush=True)
+        for name in OURS:
+            ratios[name].append(speeds[name][-1] / max(speeds[peer][-1] for peer in peers))
+        medians = {name: statistics.median(values) for name, values in speeds.items()}
+        peers = [
+            p for p in peers if medians[p] >= keep_within * max(map(medians.__getitem__, peers))
+        ]
+    return medians, ratios
 
 
 def main() -> None:
@@ -75,45 +126,34 @@ def main() -> None:
         help="a peer below this share of the fastest one's speed sits out the later rounds",
     )
     flags = parser.parse_args()
-    workloads = flags.workloads.split(",")
-    if unknown := {*workloads, *flags.peers.split(",")} - {*PEER_WORKLOADS, *PEERS}:
+    workloads, peers = flags.workloads.split(","), flags.peers.split(",")
+    if unknown := {*workloads, *peers} - {*PEER_WORKLOADS, *PEERS}:
         parser.error(f"unknown: {', '.join(unknown)}. Choose from {[*PEER_WORKLOADS, *PEERS]}")
-    pythons = {p: flags.peers_dir / PEERS[p] / "bin/python" for p in flags.peers.split(",")}
-    if missing := [str(python) for python in pythons.values() if not python.exists()]:
-        parser.error(f"{missing[0]} is missing. Install the peers as docs/performance.md says")
-    limit = matmul_gflops() / UPDATE_GFLOP
-    print(f"float32 limit: {limit * UPDATE_GFLOP:.0f} GFLOP/s, or {limit:.1f} updates a second\n")
+    runtime.start(machine.cores(), tf32=False)
     from agents.graph.precision import bfloat16_is_native
 
+    gpu = devices.device() != "CPU"
+    pythons = {peer: peer_python(flags.peers_dir / PEERS[peer], gpu) for peer in peers}
+    limit = matmul_gflops() / UPDATE_GFLOP
+    print(f"{devices.device()}; {machine.cores()} cores of {machine.processor()}")
+    print(f"float32 limit: {limit * UPDATE_GFLOP:.0f} GFLOP/s, or {limit:.1f} updates a second\n")
     if "pong_bfloat16" in workloads and not bfloat16_is_native():
-        print("pong_bfloat16 is skipped: this processor would emulate it.\n")
+        print("pong_bfloat16 is skipped: this device would emulate it.\n")
         workloads.remove("pong_bfloat16")
-    print(
-        f"| Workload | Gimlet | {' | '.join(pythons)} | Ratio | Each round | Share of the limit |"
-    )
-    print("|---" * (len(pythons) + 5) + "|")
+    columns = ["Workload", "Gimlet", *peers, "Ratio", "Each round", "Share of the limit"]
+    print(f"| {' | '.join(columns)} |\n{'|---' * len(columns)}|")
     for workload in workloads:
-        peers = [p for p in pythons if (p, workload) != ("dopamine_tf", "cartpole")]
-        speeds: dict[str, list[float]] = {name: [] for name in ("gimlet", *peers)}
-        ratios = []
-        for _ in range(flags.rounds):
-            speeds["gimlet"].append(time_gimlet(HERE / "configs" / f"{workload}.gin"))
-            for peer in peers:
-                speeds[peer].append(time_peer(pythons[peer], peer, PEER_WORKLOADS[workload]))
-            print(workload, speeds, file=sys.stderr, flush=True)
-            ratios.append(speeds["gimlet"][-1] / max(speeds[peer][-1] for peer in peers))
-            medians = {peer: statistics.median(speeds[peer]) for peer in peers}
-            peers = [p for p in peers if medians[p] >= flags.keep_within * max(medians.values())]
-        medians = {name: statistics.median(values) for name, values in speeds.items()}
-        cells = [f"{medians[n]:,.1f}" if n in medians else "" for n in ("gimlet", *pythons)]
-        share = ""
-        if workload in STEPS_PER_UPDATE:
-            share = f"{medians['gimlet'] / STEPS_PER_UPDATE[workload] / limit:.0%}"
-        print(
-            f"| `{workload}` | {' | '.join(cells)} | {statistics.median(ratios):.2f}× |"
-            f" {', '.join(f'{ratio:.2f}' for ratio in ratios)} | {share} |",
-            flush=True,
-        )
+        medians, ratios = race(workload, pythons, flags.rounds, flags.keep_within, gpu)
+        for name, each in ratios.items():
+            steps = STEPS_PER_UPDATE.get(workload)
+            cells = [
+                f"`{workload}`{f' {name}' * bool(OURS[name])}",
+                *(f"{medians[n]:,.1f}" if n in medians else "" for n in (name, *peers)),
+                f"{statistics.median(each):.2f}×",
+                ", ".join(f"{ratio:.2f}" for ratio in each),
+                f"{medians[name] / steps / limit:.0%}" if steps else "",
+            ]
+            print(f"| {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -24,6 +24,7 @@ _SAFE = {
     "QRAgent": "kappa",
     "IQNAgent": "kappa num_tau_samples num_tau_prime_samples num_quantile_samples",
     "MunchausenAgent": "tau alpha min_log_policy",
+    "HLGaussAgent": "sigma",
     "DrQAgent": "max_shift intensity_noise",
     "SoftTargetAgent": "tau",
     "EZGreedyAgent": "exponent longest_hold",

@@ -13,13 +13,14 @@ from agents import (
     ConfigError,
     DQNAgent,
     FBAgent,
+    HLGaussAgent,
     IQNAgent,
     MunchausenAgent,
     Prediction,
     QRAgent,
     SoftTargetAgent,
 )
-from agents.distributions import project, quantile_huber_loss
+from agents.distributions import gaussian_histogram, project, quantile_huber_loss
 from agents.dqn.drq import shift
 from agents.dqn.iqn import Quantiles
 from agents.factory import stack
@@ -143,6 +144,35 @@ def test_munchausen_adds_the_log_policy_and_bootstraps_softly(tau, expected):
     agent = linear_agent(MunchausenAgent, [9, 0], [0, tau * math.log(3)], tau=tau, alpha=0.5)
     targets = agent._target(batch([0, 1], rewards=[1, 1], discounts=[0.5, 0]))
     assert targets.numpy() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("mean", "masses"),  # from a table of the normal distribution
+    [
+        (1, [0.34134, 0.34134, 0.13591]),
+        (3, [0.02140, 0.13591, 0.34134]),
+        (99, [0.02140, 0.13591, 0.34134]),
+    ],
+)
+def test_a_gaussian_is_cut_off_at_the_outer_edges(mean, masses):
+    histogram = gaussian_histogram(tf.constant([2.0 * mean]), 2.0, tf.constant([0.0, 2, 4, 6]))
+    assert histogram[0].numpy() == pytest.approx(np.divide(masses, sum(masses)), abs=2e-5)
+
+
+def test_hl_gauss_bootstraps_from_a_mean_and_learns_a_histogram():
+    # The centres are 1, 3 and 5. A target of 2 has 0.41699, 0.41699 and 0.16603 in their bins.
+    logits = np.log([[0.9, 0.05, 0.05], [0.25, 0.25, 0.5]], dtype=np.float32)
+    agent = table_agent(HLGaussAgent, logits[::-1], logits, num_bins=3, vmin=0, vmax=6, sigma=1)
+    assert agent.q_values(ZERO)[0] == pytest.approx([3.5, 1.3])
+    assert agent._target(batch([0], rewards=[0.25], discounts=[0.5])).numpy() == pytest.approx([2])
+    expected = 2 * 0.41699 * math.log(4) + 0.16603 * math.log(2)
+    assert loss_of(agent, tf.constant([logits]), 1, 2.0) == pytest.approx(expected, abs=1e-4)
+
+
+def test_hl_gauss_stacks_on_a_scalar_target_and_not_on_a_distribution():
+    assert issubclass(stack(MunchausenAgent, [HLGaussAgent]), MunchausenAgent)
+    with pytest.raises(ConfigError, match="both replace _q_values"):
+        stack(C51Agent, [HLGaussAgent])
 
 
 def test_a_soft_sync_moves_only_the_target_and_only_by_tau():
