@@ -13,6 +13,24 @@ if TYPE_CHECKING:  # it imports TensorFlow, which must wait until its logs are q
     from agents.protocol import Agent
 
 
+def play(
+    agent: "Agent",
+    pool: EnvironmentPool,
+    env_ids: Sequence[int],
+    clip_rewards: bool,
+    meanwhile: Callable[[], None] | None = None,
+) -> tuple[Transitions, list[Episode]]:
+    """Acts once in each of `env_ids`. Returns what the agent is to learn from, and what ended.
+
+    The episodes keep their unclipped returns. `meanwhile` is called while the environments step.
+    """
+    observations = pool.observe(env_ids)
+    transitions, ended = pool.step(observations, agent.act(observations), meanwhile)
+    if clip_rewards:
+        np.clip(transitions.rewards, -1.0, 1.0, out=transitions.rewards)
+    return transitions, ended
+
+
 def train_step(
     agent: "Agent",
     pool: EnvironmentPool,
@@ -20,16 +38,13 @@ def train_step(
     clip_rewards: bool = False,
     noise: Callable[[int], np.ndarray] | None = None,
 ) -> tuple[Transitions, list[Episode]]:
-    """Acts once in each of `env_ids`, and learns. The episodes that ended have unclipped returns.
+    """Plays one step, and learns.
 
     With overlap, the agent learns from the step before, while the environments take this one.
     `noise` gives that many numbers to add to the rewards.
     """
-    overlap, observations = agent.task.overlap, pool.observe(env_ids)
-    actions = agent.act(observations)
-    transitions, ended = pool.step(observations, actions, agent.learn if overlap else None)
-    if clip_rewards:
-        np.clip(transitions.rewards, -1.0, 1.0, out=transitions.rewards)
+    overlap = agent.task.overlap
+    transitions, ended = play(agent, pool, env_ids, clip_rewards, agent.learn if overlap else None)
     if noise:
         transitions.rewards[:] += noise(len(env_ids))
     agent.observe(transitions)
