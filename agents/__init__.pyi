@@ -13,7 +13,9 @@ from .dqn.iqn import IQNAgent as IQNAgent
 from .dqn.miim import MIIMAgent as MIIMAgent
 from .dqn.munchausen import MunchausenAgent as MunchausenAgent
 from .dqn.qr import QRAgent as QRAgent
+from .dqn.rising_discount import RisingDiscountAgent as RisingDiscountAgent
 from .dqn.soft_target import SoftTargetAgent as SoftTargetAgent
+from .dqn.weight_decay import WeightDecayAgent as WeightDecayAgent
 from .errors import ConfigError as ConfigError
 from .evolution import EvolutionAgent as EvolutionAgent
 from .factory import create_agent as create_agent

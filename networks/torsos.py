@@ -10,7 +10,7 @@ import numpy as np
 from annotated_types import Ge, Gt
 
 from networks.images import Images
-from networks.layers import Scale, Standardize
+from networks.layers import Dense, Scale, Standardize
 
 Torso = Callable[[Any], Any]
 Size = Annotated[int, Ge(1)]
@@ -42,7 +42,7 @@ def _dense_stack(
     x: Any, sizes: Sequence[int], activation: str, layer_norm: bool, initializer: Initializer
 ) -> Any:
     for size in sizes:
-        x = keras.layers.Dense(size, kernel_initializer=fresh(initializer))(x)
+        x = Dense(size, kernel_initializer=fresh(initializer))(x)
         if layer_norm:
             x = keras.layers.LayerNormalization()(x)
         x = keras.layers.Activation(activation)(x)
@@ -70,6 +70,15 @@ def _conv_stack(
     return keras.layers.Flatten()(x)
 
 
+def adaptive_max_pool(x: Any, side: int) -> Any:
+    """[B, H, W, C] -> [B, side, side, C], with PyTorch's windows."""
+    for _ in range(2):
+        size = x.shape[1]
+        windows = (x[:, i * size // side : math.ceil((i + 1) * size / side)] for i in range(side))
+        x = keras.ops.stack([keras.ops.max(window, axis=1) for window in windows], axis=2)
+    return x
+
+
 def require_images(name: str, observations: Any) -> None:
     shape = tuple(observations.shape[1:])
     if len(shape) not in (2, 3):
@@ -93,6 +102,8 @@ def impala_torso(
     channels: Sequence[Size] = (16, 32, 32),
     hidden: Sequence[Size] = (256,),
     initializer: Initializer = "glorot_uniform",
+    spectral_norm: bool = False,
+    pool_to: Size | None = None,
 ) -> Any:
     """The deep residual torso of Espeholt et al. (2018).
 
@@ -100,18 +111,21 @@ def impala_torso(
       channels: the filters of each stage: a convolution, a pooling and two residual blocks.
       hidden: the sizes of the dense layers after them.
       initializer: a Keras initializer, or its name.
+      spectral_norm: whether each update scales the blocks' kernels to a spectral norm of 1.
+      pool_to: the side to which the last stage is max-pooled. Both are from Clark et al. (2024).
     """
     require_images("impala_torso", observations)
 
-    def convolve(x: Any, filters: int) -> Any:
-        return keras.layers.Conv2D(filters, 3, 1, "same", kernel_initializer=fresh(initializer))(x)
+    def convolve(x: Any, filters: int, normed: bool = spectral_norm) -> Any:
+        layer = keras.layers.Conv2D(filters, 3, 1, "same", kernel_initializer=fresh(initializer))
+        return (keras.layers.SpectralNormalization(layer) if normed else layer)(x)
 
     x = Images().with_channels_last(_scaled(observations))
     for filters in channels:
-        x = keras.layers.MaxPooling2D(3, 2, "same")(convolve(x, filters))
+        x = keras.layers.MaxPooling2D(3, 2, "same")(convolve(x, filters, normed=False))
         for _ in range(2):
             x += convolve(keras.ops.relu(convolve(keras.ops.relu(x), filters)), filters)
-    x = keras.layers.Flatten()(keras.ops.relu(x))
+    x = keras.layers.Flatten()(keras.ops.relu(adaptive_max_pool(x, pool_to) if pool_to else x))
     return _dense_stack(x, hidden, "relu", False, initializer)
 
 

@@ -27,6 +27,8 @@ _SAFE = {
     "HLGaussAgent": "sigma",
     "DrQAgent": "max_shift intensity_noise",
     "SoftTargetAgent": "tau",
+    "RisingDiscountAgent": "initial_gamma rise_period",
+    "WeightDecayAgent": "decay",
     "EZGreedyAgent": "exponent longest_hold",
     "ReplayBuffer": "batch_size",
     "PrioritizedSampler": "beta beta_increment",

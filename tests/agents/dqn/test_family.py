@@ -18,7 +18,9 @@ from agents import (
     MunchausenAgent,
     Prediction,
     QRAgent,
+    RisingDiscountAgent,
     SoftTargetAgent,
+    WeightDecayAgent,
 )
 from agents.distributions import gaussian_histogram, project, quantile_huber_loss
 from agents.dqn.drq import shift
@@ -167,6 +169,34 @@ def test_hl_gauss_bootstraps_from_a_mean_and_learns_a_histogram():
     assert agent._target(batch([0], rewards=[0.25], discounts=[0.5])).numpy() == pytest.approx([2])
     expected = 2 * 0.41699 * math.log(4) + 0.16603 * math.log(2)
     assert loss_of(agent, tf.constant([logits]), 1, 2.0) == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.parametrize(("steps", "gamma"), [(0, 0.6), (5, 0.8), (10, 0.9), (99, 0.9)])
+def test_the_discount_rises_and_a_termination_stays_one(steps, gamma):
+    # Its distance from 1 goes from 0.4 to 0.1, so halfway it is their geometric mean, 0.2.
+    agent = linear_agent(
+        RisingDiscountAgent, [0, 0], [0, 0], gamma=0.9, initial_gamma=0.6, rise_period=10
+    )
+    agent.steps = steps
+    drawn = batch([0] * 3, [1] * 3, [0] * 3)._replace(discounts=np.array([0.9, 0.81, 0]))
+    assert agent._prepare_batch(drawn).discounts == pytest.approx([gamma, gamma**2, 0])
+
+
+@pytest.mark.parametrize("gamma", [0.5, 1.0])
+def test_a_discount_that_cannot_rise_is_refused(gamma):
+    with pytest.raises(ConfigError, match=r"at least RisingDiscountAgent\.initial_gamma"):
+        linear_agent(RisingDiscountAgent, [0, 0], [0, 0], gamma=gamma)
+
+
+def test_weight_decay_shrinks_the_online_kernel_alone():
+    agent = linear_agent(WeightDecayAgent, [8, 8], [8, 8], decay=0.25)
+    for network in (agent.online_network, agent.target_network):
+        network.set_weights([np.full((2, 2), 4.0), np.full(2, 8.0)])
+    agent.build()
+    agent._train_op(batch([0], rewards=[8], discounts=[0]))  # no error, so no gradient
+    kernel, bias = agent.online_network.get_weights()
+    assert (kernel == 3).all() and (bias == 8).all()
+    assert (agent.target_network.get_weights()[0] == 4).all()
 
 
 def test_hl_gauss_stacks_on_a_scalar_target_and_not_on_a_distribution():
