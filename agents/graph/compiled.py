@@ -135,10 +135,15 @@ class Compiled:
         wrapped = tf.function(body, signature, jit_compile=True, autograph=False)
         examples = map(tf.constant, _pack(arrays) if packed else arrays)
         try:
-            wrapped.experimental_get_compiler_ir(*examples)(stage="hlo_serialized")
+            hlo = wrapped.experimental_get_compiler_ir(*examples)(stage="hlo")
         except (ValueError, tf.errors.OpError):
             return internals.launcher(concrete)
-        launch = internals.launcher(wrapped.get_concrete_function())
+        # An input that XLA takes for a constant, such as one that an index is drawn from, is no
+        # parameter. XLA would compile anew for each of its values.
+        whole = wrapped.get_concrete_function()
+        if hlo.partition("\nENTRY ")[2].count(" parameter(") < len(whole.inputs):
+            return internals.launcher(concrete)
+        launch = internals.launcher(whole)
         return (lambda arrays: launch(_pack(arrays))) if packed else launch
 
 

@@ -121,6 +121,28 @@ def test_an_op_that_xla_lacks_falls_back():
     assert function(2.0) == [-2]
 
 
+@pytest.mark.parametrize("source", ["nowhere", "argument", "variable", "random"])
+def test_xla_is_left_out_where_it_would_compile_for_each_index(source, monkeypatch):
+    weights, count = tf.Variable(tf.ones([2, 8])), tf.Variable(0, dtype=tf.int64)
+
+    def gradient(index):
+        index = {
+            "nowhere": lambda: 3,
+            "argument": lambda: index,
+            "variable": lambda: tf.cast(count, tf.int32),
+            "random": lambda: tf.random.uniform([], 0, 8, tf.int32),
+        }[source]()
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_sum(weights[:, index] ** 2)
+        return tape.gradient(loss, weights)
+
+    launched, launcher = [], internals.launcher
+    monkeypatch.setattr(internals, "launcher", lambda f: launched.append(f) or launcher(f))
+    function = compiled(gradient, tf.TensorSpec([], tf.int32), xla=True)
+    assert function(3)[0].sum() == 4
+    assert (launched == [function.concrete]) == (source != "nowhere")
+
+
 def test_a_check_in_a_hook_is_not_compiled_away():
     function = compiled(
         lambda x: tf.debugging.check_numerics(x, "bad"), tf.TensorSpec([]), xla=True
