@@ -133,17 +133,16 @@ class Compiled:
 
         signature = [tf.TensorSpec([sum(sizes)], tf.int32)] if packed else specs
         wrapped = tf.function(body, signature, jit_compile=True, autograph=False)
-        examples = map(tf.constant, _pack(arrays) if packed else arrays)
+        examples = [tf.constant(array) for array in (_pack(arrays) if packed else arrays)]
+        lowered = wrapped.experimental_get_compiler_ir
         try:
-            hlo = wrapped.experimental_get_compiler_ir(*examples)(stage="hlo")
+            by_value = lowered(*examples)("hlo")
+            by_shape = lowered(*map(tf.TensorSpec.from_tensor, examples))("hlo")
         except (ValueError, tf.errors.OpError):
             return internals.launcher(concrete)
-        # An input that XLA takes for a constant, such as one that an index is drawn from, is no
-        # parameter. XLA would compile anew for each of its values.
-        whole = wrapped.get_concrete_function()
-        if hlo.partition("\nENTRY ")[2].count(" parameter(") < len(whole.inputs):
+        if by_value != by_shape:  # XLA would compile anew for each value, as of a slice's index
             return internals.launcher(concrete)
-        launch = internals.launcher(whole)
+        launch = internals.launcher(wrapped.get_concrete_function())
         return (lambda arrays: launch(_pack(arrays))) if packed else launch
 
 
