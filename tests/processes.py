@@ -6,6 +6,7 @@ Each is forked from a server that has imported TensorFlow but never started its 
 import importlib
 import multiprocessing
 import os
+import signal
 import sys
 import tempfile
 import traceback
@@ -42,6 +43,7 @@ class Result(NamedTuple):
 
 def _main(command: str, argv: list[str], logs: str, cwd: str, env: Mapping[str, str]) -> None:
     os.setsid()
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)  # the tests may run under nohup
     for descriptor, name in ((1, "stdout"), (2, "stderr")):
         os.dup2(os.open(Path(logs, name), os.O_WRONLY | os.O_APPEND), descriptor)
     os.environ.update(env)

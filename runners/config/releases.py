@@ -27,6 +27,8 @@ ADDED = {
     "create_atari_environment.mode": "None",
     "dueling_head.initial_noise": "0.5",
     "dueling_head.shared": "[]",
+    "impala_torso.pool_to": "None",
+    "impala_torso.spectral_norm": "False",
     "linear_head.bias": "True",
     "linear_head.initial_noise": "0.5",
 }

@@ -66,7 +66,8 @@ def test_pixels_with_no_bound_need_the_setting(high):
 
 
 def test_pixels_that_the_user_has_scaled_are_left_to_the_user_with_a_warning():
-    agent = agent_for(spaces.Box(0, 1, (20, 20, 3)), lambda x: nature_torso(x * 255))
+    scale = keras.layers.Rescaling(255)
+    agent = agent_for(spaces.Box(0, 1, (20, 20, 3)), lambda x: nature_torso(scale(x)))
     assert "Bind Images.pixel_max" in agent.notes[0]
     np.testing.assert_allclose(
         agent.online_network(keras.ops.cast(PIXELS / 255, "float32")),

@@ -99,9 +99,14 @@ def test_sync_at_start_copies_even_for_miim(sync):
     assert np.array_equal(agent.target_network.get_weights()[0], plain) == sync
 
 
+class FourTimes(keras.Regularizer):
+    def __call__(self, weight):
+        return 4 * keras.ops.sum(weight)
+
+
 def network_with_losses(num_actions, observation_shape):
     layers = [
-        keras.layers.Dense(num_actions, bias_regularizer=lambda b: 4 * keras.ops.sum(b)),
+        keras.layers.Dense(num_actions, bias_regularizer=FourTimes()),
         keras.layers.ActivityRegularization(l1=0.0),
     ]
     return keras.Sequential([keras.Input(observation_shape), *layers])

@@ -1,5 +1,6 @@
 """The expected values are the defaults in the source of Dopamine 4.1.2."""
 
+import gymnasium
 import pytest
 
 from agents import C51Agent, ConfigError, DrQAgent, QRAgent
@@ -111,7 +112,8 @@ def test_sac_has_dopamines_entropy_and_reward_scale(theirs):
     )  # fmt: skip
     experiment = theirs(*lines, game="my_envs:Wide-v0")
     assert (experiment.agent.target_entropy, experiment.agent.reward_scale) == (-1, 0.1)
-    assert "successor HalfCheetah-v4" in experiment.notes[0]
+    if not gymnasium.__version__.startswith("1.1."):  # which still has v2
+        assert "successor HalfCheetah-v4" in experiment.notes[0]
     assert_settings(
         experiment,
         "mlp_torso.hidden = [4, 4]", "Runner.clip_rewards = False", "Runner.training_steps = 1000",
