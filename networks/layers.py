@@ -49,6 +49,21 @@ class Dense(keras.layers.Dense):
         return self.activation(ops.add(product, self.bias))
 
 
+class MotionConv2D(keras.layers.Conv2D):
+    """A convolution of stacked frames that sees what they have in common at `still_gain`.
+
+    It scales the kernel's mean over the channels, which is cheaper than scaling each pixel's.
+    """
+
+    def __init__(self, *args: Any, still_gain: float, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.still_gain = still_gain
+
+    def convolution_op(self, inputs: Any, kernel: Any) -> Any:
+        still = ops.mean(kernel, axis=2, keepdims=True)
+        return super().convolution_op(inputs, ops.subtract(kernel, (1 - self.still_gain) * still))
+
+
 class Standardize(keras.layers.Layer):
     """(x - mean) / deviation for each input element. Agents call `fit` once, after warm-up.
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Annotated, Any, Literal, TypeAlias
 
 import gin
@@ -10,7 +11,7 @@ import numpy as np
 from annotated_types import Ge, Gt
 
 from networks.images import Images
-from networks.layers import Dense, Scale, Standardize
+from networks.layers import Dense, MotionConv2D, Scale, Standardize
 
 Torso = Callable[[Any], Any]
 Size = Annotated[int, Ge(1)]
@@ -54,16 +55,20 @@ def _scaled(images: Any) -> Any:
 
 
 def _conv_stack(
-    x: Any, layers: Sequence[tuple[int, int, int]], padding: str, initializer: Initializer
+    x: Any,
+    layers: Sequence[tuple[int, int, int]],
+    padding: str,
+    initializer: Initializer,
+    first: Callable[..., keras.Layer] = keras.layers.Conv2D,
 ) -> Any:
     x = Images().with_channels_last(x)
-    for filters, kernel, stride in layers:
+    for position, (filters, kernel, stride) in enumerate(layers):
         if padding == "valid" and min(x.shape[1:3]) < kernel:
             raise ObservationError(
                 f"conv_torso.layers has a {kernel}x{kernel} kernel where only"
                 f" {x.shape[1]}x{x.shape[2]} of the image is left"
             )
-        x = keras.layers.Conv2D(
+        x = (keras.layers.Conv2D if position else first)(
             filters, kernel, stride, padding, activation="relu",
             kernel_initializer=fresh(initializer),
         )(x)  # fmt: skip
@@ -137,6 +142,7 @@ def conv_torso(
     layer_norm: bool = True,
     deviation: Annotated[float, Gt(0)] = 32.0,
     initializer: Initializer = "glorot_uniform",
+    still_gain: Annotated[float, Gt(0)] = 1.0,
 ) -> Any:
     """A small convolutional torso that sees each image less the mean image of the warm-up.
 
@@ -146,10 +152,12 @@ def conv_torso(
       layer_norm: whether each dense layer is normalised before its ReLU.
       deviation: the centred pixels are divided by this many grey levels, of 255.
       initializer: a Keras initializer, or its name.
+      still_gain: scales what stacked frames have in common. Below 1, motion stands out.
     """
     require_images("conv_torso", observations)
     deviation *= Images().white(observations) / 255
-    x = _conv_stack(Standardize(deviation)(observations), layers, "valid", initializer)
+    first = keras.layers.Conv2D if still_gain == 1 else partial(MotionConv2D, still_gain=still_gain)
+    x = _conv_stack(Standardize(deviation)(observations), layers, "valid", initializer, first)
     return _dense_stack(x, hidden, "relu", layer_norm, initializer)
 
 

@@ -21,6 +21,7 @@ ADDED = {
     "Runner.tf32": "True",
     "SACAgent.entropy_per_dimension": "-1.0",
     "SACAgent.reward_scale": "1.0",
+    "conv_torso.still_gain": "1.0",
     "create_atari_environment.difficulty": "None",
     "create_atari_environment.full_action_space": "False",
     "create_atari_environment.max_noops": "0",

@@ -128,3 +128,15 @@ def test_spectral_norm_holds_the_residual_kernels_alone():
     first, *blocks = (weight for weight in model.get_weights() if weight.ndim == 4)
     # An 18 by 2 matrix of ones has the norm 6.
     assert (first == 1).all() and np.array(blocks) == pytest.approx(1 / 6)
+
+
+def test_still_gain_scales_what_the_frames_share_and_not_their_differences():
+    x = keras.Input((8, 8, 2), dtype="uint8")
+    torso = networks.conv_torso(x, [(1, 1, 1)], [], deviation=1.0, still_gain=0.25)
+    model = keras.Model(x, torso)
+    kernel, _ = model.trainable_weights
+    kernel.assign(np.reshape([1.0, 3.0], kernel.shape))
+    image = np.zeros((1, 8, 8, 2), np.uint8)
+    image[0, 0, :2] = [[8, 8], [0, 8]]
+    # The still pixel is seen as (2, 2). The other, 4 ± 4, is seen as 1 ± 4, or (-3, 5).
+    assert model(image).numpy()[0, :3].tolist() == [8, 12, 0]
