@@ -41,7 +41,8 @@ class Baked:
     @contextlib.contextmanager
     def noting(self, agent: Any, reader: str) -> Iterator[None]:
         """Notes each attribute that is read within this, but for the `transient` ones."""
-        cls, names = type(agent), set()
+        cls: Any = type(agent)
+        names = set()
 
         def get(instance: Any, name: str) -> Any:
             names.add(name)

@@ -42,7 +42,7 @@ def _all_places(env: gymnasium.Env) -> Iterator[tuple[str, Any, Any]]:
 
 def read(env: gymnasium.Env) -> State:
     """A copy. NumPy's scalars become arrays of no dimension."""
-    state = {}
+    state: State = {}
     for path, items, key in _all_places(env):
         if isinstance(value := items[key], np.ndarray | np.generic) and value.dtype.kind in "biuf":
             state[path] = np.array(value)
@@ -53,7 +53,11 @@ def read(env: gymnasium.Env) -> State:
 
 def moved(state: State, start: State) -> State:
     """What differs from `start`. The rest are settings, which stay the config's to decide."""
-    return {path: v for path, v in state.items() if not np.array_equal(v, start.get(path))}
+    return {
+        path: value
+        for path, value in state.items()
+        if path not in start or not np.array_equal(value, start[path])
+    }
 
 
 def write(env: gymnasium.Env, state: State) -> None:
