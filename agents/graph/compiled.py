@@ -132,7 +132,7 @@ class Compiled:
             return concrete(*(tf.reshape(tf.bitcast(part, s.dtype), s.shape) for part, s in pairs))
 
         signature = [tf.TensorSpec([sum(sizes)], tf.int32)] if packed else specs
-        wrapped = tf.function(body, signature, jit_compile=True, autograph=False)
+        wrapped = tf.function(body, jit_compile=True, autograph=False)
         examples = [tf.constant(array) for array in (_pack(arrays) if packed else arrays)]
         lowered = wrapped.experimental_get_compiler_ir
         try:
@@ -142,7 +142,7 @@ class Compiled:
             return internals.launcher(concrete)
         if by_value != by_shape:  # XLA would compile anew for each value, as of a slice's index
             return internals.launcher(concrete)
-        launch = internals.launcher(wrapped.get_concrete_function())
+        launch = internals.launcher(wrapped.get_concrete_function(*signature))
         return (lambda arrays: launch(_pack(arrays))) if packed else launch
 
 

@@ -121,8 +121,22 @@ def test_an_op_that_xla_lacks_falls_back():
     assert function(2.0) == [-2]
 
 
+@pytest.fixture
+def launched(monkeypatch):
+    functions, launcher = [], internals.launcher
+    monkeypatch.setattr(internals, "launcher", lambda f: functions.append(f) or launcher(f))
+    return functions
+
+
+def test_xla_is_kept_for_batches_of_any_size(launched):
+    function = compiled(lambda x: tf.reduce_sum(x, 1), tf.TensorSpec([None, 2]), xla=True)
+    assert function([[1, 2]])[0].tolist() == [3]
+    assert function([[1, 2], [3, 4]])[0].tolist() == [3, 7]
+    assert [f.function_def.attr["_XlaMustCompile"].b for f in launched] == [True]
+
+
 @pytest.mark.parametrize("source", ["nowhere", "argument", "variable", "random"])
-def test_xla_is_left_out_where_it_would_compile_for_each_index(source, monkeypatch):
+def test_xla_is_left_out_where_it_would_compile_for_each_index(source, launched):
     weights, count = tf.Variable(tf.ones([2, 8])), tf.Variable(0, dtype=tf.int64)
 
     def gradient(index):
@@ -136,8 +150,6 @@ def test_xla_is_left_out_where_it_would_compile_for_each_index(source, monkeypat
             loss = tf.reduce_sum(weights[:, index] ** 2)
         return tape.gradient(loss, weights)
 
-    launched, launcher = [], internals.launcher
-    monkeypatch.setattr(internals, "launcher", lambda f: launched.append(f) or launcher(f))
     function = compiled(gradient, tf.TensorSpec([], tf.int32), xla=True)
     assert function(3)[0].sum() == 4
     assert (launched == [function.concrete]) == (source != "nowhere")
