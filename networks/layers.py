@@ -25,30 +25,6 @@ class Scale(keras.layers.Layer):
         return ops.cast(inputs, self.compute_dtype) * self.factor
 
 
-@tf.custom_gradient
-def _product(inputs: tf.Tensor, kernel: tf.Tensor) -> Any:
-    def gradients(upstream: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        flipped = tf.matmul(kernel, upstream, transpose_b=True)
-        return tf.transpose(flipped), tf.matmul(inputs, upstream, transpose_a=True)
-
-    return tf.matmul(inputs, kernel), gradients
-
-
-class Dense(keras.layers.Dense):
-    """Keras' own, but for the gradient of a small batch through a large float32 kernel.
-
-    That is computed transposed, which gives the same bits in half of oneDNN's time.
-    """
-
-    def call(self, inputs: Any, training: bool | None = None) -> Any:
-        rows, size = inputs.shape[0], self.kernel.shape[0] * self.units
-        suits = rows is not None and rows <= 64 and size >= 2**20 and len(inputs.shape) == 2
-        if not suits or self.compute_dtype != "float32" or self.bias is None:
-            return super().call(inputs, training)
-        product = _product(inputs, tf.convert_to_tensor(self.kernel))
-        return self.activation(ops.add(product, self.bias))
-
-
 class MotionConv2D(keras.layers.Conv2D):
     """A convolution of stacked frames that sees what they have in common at `still_gain`.
 

@@ -11,7 +11,7 @@ import numpy as np
 from annotated_types import Ge, Gt
 
 from networks.images import Images
-from networks.layers import Dense, MotionConv2D, Scale, Standardize
+from networks.layers import MotionConv2D, Scale, Standardize
 
 Torso = Callable[[Any], Any]
 Size = Annotated[int, Ge(1)]
@@ -43,7 +43,7 @@ def _dense_stack(
     x: Any, sizes: Sequence[int], activation: str, layer_norm: bool, initializer: Initializer
 ) -> Any:
     for size in sizes:
-        x = Dense(size, kernel_initializer=fresh(initializer))(x)
+        x = keras.layers.Dense(size, kernel_initializer=fresh(initializer))(x)
         if layer_norm:
             x = keras.layers.LayerNormalization()(x)
         x = keras.layers.Activation(activation)(x)

@@ -1,11 +1,10 @@
 import keras
 import numpy as np
 import pytest
-import tensorflow as tf
 
 import networks
 from networks import NoisyDense, dueling_head, mlp_torso, q_network
-from networks.layers import Decorrelation, Dense
+from networks.layers import Decorrelation
 from networks.torsos import adaptive_max_pool
 from tests.support import build
 
@@ -94,23 +93,6 @@ def test_the_fourier_basis_has_a_cosine_for_each_pair_of_multiples():
     features = networks.fourier_torso(observations, order=1, bounds=[(0, 3), (-1, 1)])
     cosines = keras.Model(observations, features)(np.float32([[1, 1]]))  # at 1/3 and 1
     np.testing.assert_allclose(cosines, [[-1, 0.5, -0.5]], atol=1e-6)
-
-
-def test_a_large_dense_layer_has_the_gradients_of_a_product():
-    rng = np.random.default_rng(0)
-    x, kernel, upstream = (
-        rng.integers(-3, 4, shape).astype(np.float32)
-        for shape in ((3, 2048), (2048, 512), (3, 512))
-    )
-    layer, inputs = Dense(512), tf.constant(x)
-    layer.build((None, 2048))
-    layer.set_weights([kernel, np.ones(512)])
-    with tf.GradientTape() as tape:
-        tape.watch(inputs)
-        outputs = layer(inputs)
-    found = outputs, *tape.gradient(outputs, [inputs, *layer.weights], tf.constant(upstream))
-    expected = x @ kernel + 1, upstream @ kernel.T, x.T @ upstream, upstream.sum(axis=0)
-    assert all(map(np.array_equal, found, expected))
 
 
 def test_adaptive_pooling_has_overlapping_windows():
