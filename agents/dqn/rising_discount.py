@@ -30,12 +30,16 @@ class RisingDiscountAgent(DCAgent):
         **kwargs: Any,
     ) -> None:
         super().__init__(*args, **kwargs)
-        if not initial_gamma <= self.gamma < 1:
+        if not 0 < self.gamma < 1:
             raise ConfigError(
-                f"DQNAgent.gamma is {self.gamma}, but must be below 1, and at least"
-                f" RisingDiscountAgent.initial_gamma, {initial_gamma}."
+                f"DQNAgent.gamma is {self.gamma}, but a rising discount needs one between 0 and 1."
             )
-        self.initial_gamma = initial_gamma
+        if initial_gamma > self.gamma:
+            self.warn(
+                f"The discount stays at DQNAgent.gamma, {self.gamma}. For it to rise, set"
+                f" RisingDiscountAgent.initial_gamma, {initial_gamma}, below that."
+            )
+        self.initial_gamma = min(initial_gamma, self.gamma)
         self.rise_period = rise_period
 
     def _prepare_batch(self, batch: Batch) -> Batch:

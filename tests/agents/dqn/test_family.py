@@ -182,10 +182,17 @@ def test_the_discount_rises_and_a_termination_stays_one(steps, gamma):
     assert agent._prepare_batch(drawn).discounts == pytest.approx([gamma, gamma**2, 0])
 
 
-@pytest.mark.parametrize("gamma", [0.5, 1.0])
+@pytest.mark.parametrize("gamma", [0.0, 1.0])
 def test_a_discount_that_cannot_rise_is_refused(gamma):
-    with pytest.raises(ConfigError, match=r"at least RisingDiscountAgent\.initial_gamma"):
+    with pytest.raises(ConfigError, match="needs one between 0 and 1"):
         linear_agent(RisingDiscountAgent, [0, 0], [0, 0], gamma=gamma)
+
+
+def test_a_discount_below_the_initial_one_stays_with_a_warning():
+    agent = linear_agent(RisingDiscountAgent, [0, 0], [0, 0], gamma=0.5)
+    drawn = batch([0], [1], [0])._replace(discounts=np.array([0.25]))
+    assert agent._prepare_batch(drawn).discounts == pytest.approx([0.25])
+    assert any("stays at DQNAgent.gamma, 0.5" in note for note in agent.notes)
 
 
 def test_weight_decay_shrinks_the_online_kernel_alone():
