@@ -13,7 +13,8 @@ PACKAGES = ("agents", "networks", "replay", "runners", "gin_configs")
 # private parts Gimlet cannot do without.
 EXTRAS = {
     "video": ["imageio>=2.34", "imageio-ffmpeg>=0.5", "pygame-ce>=2.5"],
-    "ray": ["ray>=2.52,<2.62", "rich>=13.7"],
+    "minatar": ["minatar>=1.0.15"],
+    "ray": ["optuna>=4.0", "ray>=2.52,<2.62", "rich>=13.7"],
     "test": ["hypothesis>=6.100", "pytest>=8.2", "pytest-xdist>=3.6"],
 }
 LINT = ["import-linter>=2.18", "mypy>=2.5", "ruff>=0.17", "types-psutil", "types-tqdm", "uv>=0.8"]

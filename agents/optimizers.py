@@ -3,6 +3,7 @@
 import abc
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Annotated, Any, TypeAlias
 
 import gin
@@ -104,10 +105,10 @@ class FusedRMSProp(_Fused):
     """RMSProp as TensorFlow 1 has it: w -= rate * g / sqrt(ms - mg ** 2 + epsilon).
 
     The mean square starts at 1. Keras' and optax's start at 0, which makes their first steps far
-    larger.
+    larger. With `epsilon_after_root`, epsilon is added to the root, as in PyTorch.
     """
 
-    transient = ("initial_mean_square",)
+    transient = ("initial_mean_square", "epsilon_after_root")
 
     def __init__(
         self,
@@ -118,8 +119,10 @@ class FusedRMSProp(_Fused):
         centered: bool = True,
         global_clipnorm: Positive | None = None,
         initial_mean_square: NonNegative = 1.0,
+        epsilon_after_root: bool = False,
     ) -> None:
         super().__init__(learning_rate, global_clipnorm)
+        self.epsilon_after_root = epsilon_after_root
         self.initial_mean_square = float(initial_mean_square)
         self.decay = float(decay)
         self.momentum = float(momentum)
@@ -130,6 +133,8 @@ class FusedRMSProp(_Fused):
         self._create_slots(variables, self.initial_mean_square, *[0.0] * (1 + self.centered))
 
     def _step(self, rate: tf.Tensor, count: tf.Tensor) -> Callable[..., Any]:
+        if self.epsilon_after_root:
+            return partial(self._step_without_kernel, rate)
         shared = {"lr": rate, "rho": self.decay, "momentum": self.momentum, "epsilon": self.epsilon}
         if self.centered:
             return lambda variable, gradient, ms, mom, mg: tf.raw_ops.ResourceApplyCenteredRMSProp(
@@ -138,6 +143,20 @@ class FusedRMSProp(_Fused):
         return lambda variable, gradient, ms, mom: tf.raw_ops.ResourceApplyRMSProp(
             var=variable, ms=ms, mom=mom, grad=gradient, **shared
         )
+
+    def _step_without_kernel(
+        self, rate: tf.Tensor, variable: Any, gradient: tf.Tensor, ms: Any, mom: Any, mg: Any = None
+    ) -> None:
+        def decayed(slot: Any, kept: float, added: tf.Tensor) -> tf.Tensor:
+            value = kept * tf.raw_ops.ReadVariableOp(resource=slot, dtype=tf.float32) + added
+            tf.raw_ops.AssignVariableOp(resource=slot, value=value)
+            return value
+
+        variance = decayed(ms, self.decay, (1 - self.decay) * tf.square(gradient))
+        if self.centered:
+            variance -= tf.square(decayed(mg, self.decay, (1 - self.decay) * gradient))
+        step = rate * gradient / (tf.sqrt(tf.maximum(variance, 0.0)) + self.epsilon)
+        tf.raw_ops.AssignSubVariableOp(resource=variable, value=decayed(mom, self.momentum, step))
 
 
 class _KerasOptimizer(Optimizer):

@@ -15,6 +15,7 @@ from networks.torsos import (
     conv_torso,
     fourier_torso,
     impala_torso,
+    minatar_torso,
     mlp_torso,
     nature_torso,
 )
@@ -36,6 +37,7 @@ __all__ = [
     "gaussian_actor",
     "impala_torso",
     "linear_head",
+    "minatar_torso",
     "mlp_torso",
     "nature_torso",
     "q_network",

@@ -162,6 +162,27 @@ def conv_torso(
 
 
 @gin.configurable(denylist=["observations"])
+def minatar_torso(
+    observations: Any,
+    filters: Size = 16,
+    hidden: Sequence[Size] = (128,),
+    layer_norm: bool = False,
+    initializer: Initializer = "glorot_uniform",
+) -> Any:
+    """The torso of Young and Tian (2019), for small boards.
+
+    Args:
+      filters: those of its one convolution, which is 3x3 and unpadded.
+      hidden: the sizes of the dense layers after it.
+      layer_norm: whether each dense layer is normalised before its ReLU.
+      initializer: a Keras initializer, or its name.
+    """
+    require_images("minatar_torso", observations)
+    x = _conv_stack(_scaled(observations), [(filters, 3, 1)], "valid", initializer)
+    return _dense_stack(x, hidden, "relu", layer_norm, initializer)
+
+
+@gin.configurable(denylist=["observations"])
 def mlp_torso(
     observations: Any,
     hidden: Sequence[Size] = (64, 64),

@@ -14,7 +14,7 @@ from agents.errors import ConfigError
 from runners.config import dopamine, files, registry, user_modules
 from runners.config.resolve import resolve, resolve_one, short_key, shorten
 from runners.config.syntax import Binding, Import, Reference, file_of, references, render
-from runners.environments import games
+from runners.environments import games, minatar
 from runners.system.messages import nearest
 
 _ATARI = "runners.environments.atari.create_atari_environment"
@@ -169,6 +169,8 @@ class Config:
             self.bind(key, game.strip(), "--game")
         if (binding := self.binding(key)) is None or not isinstance(binding.value, str):
             return
+        if binding.value.startswith(minatar.PREFIX):  # Seaquest's boards are 10 x 10 x 10
+            self.assume({"Images.channels": "last"})
         if function.selector == _ATARI:
             try:
                 self.bind(key, games.atari_title(binding.value), binding.where)

@@ -7,6 +7,7 @@ import gin
 import gymnasium
 
 from agents.errors import ConfigError
+from runners.environments import minatar
 from runners.environments.conduct import raised_by_gymnasium
 from runners.environments.games import unknown_game
 
@@ -25,6 +26,7 @@ def create_gym_environment(
       time_limit: False removes its own limit, which leaves `Runner.max_steps_per_episode`.
       options: keyword arguments for its constructor.
     """
+    minatar.register()
     arguments = dict(options or {})
     if render_mode is not None:
         arguments["render_mode"] = render_mode

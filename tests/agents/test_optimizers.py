@@ -52,6 +52,11 @@ def test_rmsprop_can_start_at_zero_as_optax_does():
     assert after_one_step(optimizer, 6.0) == pytest.approx([-6 / 5])  # the root of 18 + 7
 
 
+def test_rmsprop_can_add_epsilon_to_the_root_as_pytorch_does():
+    optimizer = FusedRMSProp(1.0, 0.5, epsilon=2.0, initial_mean_square=0, epsilon_after_root=True)
+    assert after_one_step(optimizer, 6.0) == pytest.approx([-6 / 5])  # the root of 18 - 9, plus 2
+
+
 @pytest.mark.parametrize("name", ["Adam", "AdamW", "Adafactor", "Ftrl", "Lion", "RMSprop", "SGD"])
 def test_keras_own_defaults_pass_the_check_of_its_settings(name):
     assert create_optimizer(getattr(keras.optimizers, name)).keras_optimizer.learning_rate > 0
