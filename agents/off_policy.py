@@ -123,6 +123,8 @@ class OffPolicyAgent(Agent):
 
         def train_op(*fields: tf.Tensor) -> Any:
             loss, errors = self._train_op(Batch(*fields))
+            if self.task.diagnostics:
+                self.log("Train/TDError", errors)
             if not reads_back:
                 self._bad_losses.assign_add(tf.cast(~tf.math.is_finite(loss), tf.float32))
                 return None

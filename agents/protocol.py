@@ -102,6 +102,12 @@ class Agent(abc.ABC):
         """Takes the weights of another run's `policy_network`."""
         self.policy_network.set_weights(weights)
 
+    def expected_returns(
+        self, observations: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray | None:
+        """What the agent expects `policy` to get from each, discounted by `self.gamma`, [N]."""
+        return None
+
     def active_envs(self, steps_left: int) -> Sequence[int]:
         """The environments that step next, in rising order. None at all ends the iteration."""
         return range(self.num_envs if steps_left > 0 else 0)

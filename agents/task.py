@@ -46,6 +46,8 @@ class Task:
     seed: int = 0
     overlap: bool = False
     """Whether each `learn` comes one step late, while the environments take the next."""
+    diagnostics: bool = False
+    """Whether to log the values that take time to compute."""
 
     def rng(self, stream: Stream) -> np.random.Generator:
         return np.random.default_rng(seed_sequence(self.seed, stream))

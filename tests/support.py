@@ -97,8 +97,8 @@ def linear_network(num_actions, observation_shape):
 def linear_agent(cls, online, target, batch_size=1, **settings):
     """An agent whose Q-values at the zero observation are `online` and `target`."""
     gin.bind_parameter("ReplayBuffer.batch_size", batch_size)
-    task = vector_task(actions=len(online))
-    agent = cls(task=task, network=linear_network, sync_at_start=False, **settings)
+    settings.setdefault("task", vector_task(actions=len(online)))
+    agent = cls(network=linear_network, sync_at_start=False, **settings)
     for network, values in ((agent.target_network, target), (agent.online_network, online)):
         network.set_weights([np.zeros((2, len(values))), np.array(values)])
     agent.build()

@@ -154,6 +154,9 @@ class DQNAgent(OffPolicyAgent):
         self.build()
         return self._evaluation_values(observations, rng)
 
+    def expected_returns(self, observations: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return self.q_values(observations, rng).max(axis=1)
+
     def _choose(
         self,
         q_values: Callable[[np.ndarray, np.random.Generator], np.ndarray],
@@ -224,7 +227,10 @@ class DQNAgent(OffPolicyAgent):
             )
             losses.require_shape("The result of _auxiliary_loss", auxiliary_loss, [])
             total_loss = loss + auxiliary_loss
-        self.optimizer.apply(tape.gradient(total_loss, variables), variables)
+        gradients = tape.gradient(total_loss, variables)
+        if self.task.diagnostics:
+            self.log("Train/GradientNorm", tf.linalg.global_norm(gradients))
+        self.optimizer.apply(gradients, variables)
         self.log(f"Losses/{self.loss_name}", loss)
         self.log("Losses/Total_loss", total_loss)
         self.log("Train/MeanQ", prediction.q_values)

@@ -12,7 +12,8 @@ FREE = ("Runner.num_iterations", "Runner.checkpoint_seconds", "Runner.workers")
 """These never change a result, and need no flag."""
 
 _SAFE = {
-    "Runner": "training_steps evaluation_steps evaluation_episodes threads log_steps tf32",
+    "Runner": "training_steps evaluation_steps evaluation_episodes threads log_steps tf32"
+    " diagnostics",
     "DQNAgent": "min_replay_history update_period target_update_period gradient_steps epsilon_fn"
     " epsilon_train epsilon_eval epsilon_decay_period double loss loss_reduction precision"
     " softmax_temperature noise_in_evaluation",
@@ -33,7 +34,7 @@ _SAFE = {
     "ReplayBuffer": "batch_size",
     "PrioritizedSampler": "beta beta_increment",
     "FusedAdam": "learning_rate beta1 beta2 epsilon global_clipnorm epsilon_after_correction",
-    "FusedRMSProp": "learning_rate decay momentum epsilon global_clipnorm",
+    "FusedRMSProp": "learning_rate decay momentum epsilon global_clipnorm epsilon_after_root",
     "cosine_decay": "initial decay_updates final_fraction",
     "huber_loss": "delta",
     "decorrelation": "weight",

@@ -8,6 +8,7 @@ from agents.task import seed_sequence
 from runners.environments import wrappers
 from runners.environments.player import Episode
 from runners.run.experiment import Experiment
+from runners.run.overestimation import Overestimation
 
 _MOST_ENVS = 16
 
@@ -35,6 +36,8 @@ class Evaluation:
         self._left = [len(range(i, episodes or steps, size)) for i in range(size)]
         self._rng = np.random.default_rng(seed_sequence(experiment.runner.seed, *seed_path))
         self._policy = experiment.agent.policy(self._rng)
+        self._diagnostics = experiment.runner.diagnostics
+        self.overestimation = Overestimation(experiment.agent, size, experiment.runner.clip_rewards)
 
     @property
     def done(self) -> bool:
@@ -42,7 +45,9 @@ class Evaluation:
 
     def step(self) -> None:
         observations = self.pool.observe([i for i, left in enumerate(self._left) if left > 0])
-        _, ended = self.pool.step(observations, self._policy(observations.values))
+        transitions, ended = self.pool.step(observations, self._policy(observations.values))
+        if self._diagnostics:
+            self.overestimation.follow(transitions)
         self.steps += len(observations.env_ids)
         for episode in ended:
             self.episodes.append(episode)
@@ -54,6 +59,7 @@ class Evaluation:
             "episodes": [list(episode) for episode in self.episodes],
             "left": self._left,
             "rng": self._rng.bit_generator.state,
+            "overestimation": self.overestimation.get_state(),
         }
 
     def set_state(self, state: dict[str, Any]) -> None:
@@ -61,3 +67,5 @@ class Evaluation:
         self.episodes = [Episode(*episode) for episode in state["episodes"]]
         self._left = state["left"]
         self._rng.bit_generator.state = state["rng"]
+        if self._diagnostics:
+            self.overestimation.set_state(state["overestimation"])

@@ -137,6 +137,7 @@ class Experiment:
         return Task(
             self.adapter.observation_space, self.adapter.action_space, self.config.game,
             stack_size, self.runner.num_envs, self.runner.seed, self.runner.overlap,
+            self.runner.diagnostics,
         )  # fmt: skip
 
     def _warn_of_long_periods(self) -> None:

@@ -193,7 +193,8 @@ class TrainingLoop:
         self._count_time()
         progress, episodes = self.progress, []
         if self._evaluation is not None:
-            episodes = self._evaluation.episodes
+            episodes, gap = self._evaluation.episodes, self._evaluation.overestimation.mean
+            self.logs.summaries(progress.step, {"Eval/QMinusReturn": gap})
             self._evaluation.pool.close()
             self._evaluation = None
         for _, total, length in episodes:

@@ -35,6 +35,7 @@ class Runner:
       log_steps: steps between TensorBoard points for losses and other means.
       overlap: whether the environments step, and batches are drawn, while the agent learns.
       tf32: whether a GPU that has TensorFloat-32 multiplies with its 10 bits, not float32's 23.
+      diagnostics: whether to log the TD error, the gradient norm and Q minus the realised return.
     """
 
     create_environment_fn: Callable[..., gymnasium.Env] = create_atari_environment
@@ -52,6 +53,7 @@ class Runner:
     log_steps: PositiveInt = 1000
     overlap: bool = False
     tf32: bool = True
+    diagnostics: bool = False
 
     @property
     def iteration_steps(self) -> int:

@@ -1,12 +1,18 @@
-"""Reads a run's CSV files. Needs no TensorFlow."""
+"""Reads a run's CSV files and TensorBoard points. Needs no TensorFlow."""
 
+import collections
+import contextlib
 import csv
+import struct
 from pathlib import Path
 
 import numpy as np
+from google.protobuf.message import DecodeError
+from tensorboard.compat.proto import event_pb2
 
 from agents.errors import RunError
 
+EVENTS = "events.out.tfevents.*.gimlet"
 EPISODE_COLUMNS = {"phase": str, "iteration": int, "step": int, "return": float, "length": int}
 ITERATION_COLUMNS = {
     "iteration": int,
@@ -45,3 +51,19 @@ def read_episodes(folder: Path) -> Table:
 
 def read_iterations(folder: Path) -> Table:
     return _read(folder / "iterations.csv", ITERATION_COLUMNS)
+
+
+def read_scalars(folder: Path) -> dict[str, np.ndarray]:
+    """TensorBoard's points by tag, as rows of step and value. Its own reader imports TensorFlow."""
+    points = collections.defaultdict(list)
+    for path in sorted(folder.glob(EVENTS))[-1:]:
+        data, start = path.read_bytes(), 0
+        with contextlib.suppress(struct.error, DecodeError):  # at the end, or in mid-record
+            while True:  # a length, a checksum, an event and a checksum
+                (size,) = struct.unpack_from("<Q", data, start)
+                event = event_pb2.Event.FromString(data[start + 12 : start + 12 + size])
+                for value in event.summary.value:
+                    if value.HasField("simple_value"):
+                        points[value.tag].append((event.step, value.simple_value))
+                start += size + 16
+    return {tag: np.array(rows) for tag, rows in points.items()}

@@ -16,10 +16,9 @@ from tensorboard.compat.proto import event_pb2, summary_pb2, tensor_pb2, types_p
 from tensorboard.summary.writer.record_writer import RecordWriter
 
 from replay.segments import Arrays, Segment, spans
-from runners.storage.curves import EPISODE_COLUMNS, ITERATION_COLUMNS
+from runners.storage.curves import EPISODE_COLUMNS, EVENTS, ITERATION_COLUMNS
 
 _SEGMENT_BYTES = 2**20
-_EVENTS = "events.out.tfevents.*.gimlet"
 
 
 def _saved_bytes(segment: Segment) -> bytes:
@@ -108,14 +107,14 @@ class Logs:
 
     @staticmethod
     def exist_in(folder: Path) -> bool:
-        return any(any(folder.glob(name)) for name in ("episodes.csv", "iterations.csv", _EVENTS))
+        return any(any(folder.glob(name)) for name in ("episodes.csv", "iterations.csv", EVENTS))
 
     def open(self, folder: Path, saved: Mapping[str, Sequence[Segment]]) -> None:
         for name in ("episodes", "iterations"):
             self._files[name].open(folder / f"{name}.csv", saved[name])
-        old = sorted(folder.glob(_EVENTS))
+        old = sorted(folder.glob(EVENTS))
         # A TensorBoard that is already running notices a new file, but not a rewritten one.
-        path = folder / _EVENTS.replace("*", f"{time.time():.6f}")
+        path = folder / EVENTS.replace("*", f"{time.time():.6f}")
         if old and _holds_exactly(old[-1], saved["events"]):
             path = old.pop()
         for stale in old:
