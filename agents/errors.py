@@ -14,10 +14,12 @@ class RunError(RuntimeError):
 class NonFiniteError(RunError):
     """A NaN or an infinity appeared."""
 
+    WORDS = "is NaN or infinite at step"
+
     def __init__(self, source: str, step: int) -> None:
         super().__init__(
-            f"{source} is NaN or infinite at step {step}. The run has stopped, and its last good"
-            " checkpoint is kept."
+            f"{source} {self.WORDS} {step}. The run has stopped, and its last good checkpoint is"
+            " kept."
         )
 
 

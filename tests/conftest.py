@@ -6,6 +6,8 @@ import pytest
 
 from runners.system import runtime
 
+pytest_plugins = ["tests.launching"]
+
 runtime.set_variables()
 runtime.import_tensorflow()
 _config = sys.modules["tensorflow"].config  # CPU:1 stands in for an accelerator

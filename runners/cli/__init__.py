@@ -12,6 +12,8 @@ COMMANDS = {
     "check": "check in a minute that a variant is sound",
     "sweep": "train a grid of configs, games and seeds on Ray",
     "report": "compare runs, in a page and in tables",
+    "compare": "train seeds until it is known whether an idea helps",
+    "tune": "search gin parameters, and score the choice on fresh seeds",
 }
 
 

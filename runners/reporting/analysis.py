@@ -1,11 +1,22 @@
 """Everything that a report says, before any of it is drawn or written."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from runners.reporting import arms, baselines, cautions, comparisons, runs, scores, verdict
-from runners.reporting.words import counted
+from agents.errors import ConfigError
+from runners.reporting import (
+    arms,
+    baselines,
+    cautions,
+    comparisons,
+    questions,
+    runs,
+    scores,
+    verdict,
+)
+from runners.reporting.answers import Answer, answer
+from runners.reporting.words import counted, listed, printable
 
 
 @dataclass(frozen=True)
@@ -15,6 +26,7 @@ class Report:
     comparisons: list[comparisons.Comparison]
     baselines: dict[str, baselines.Curves]
     cautions: list[str]
+    answers: list[Answer] = field(default_factory=list)
 
     @property
     def cells(self) -> list[scores.Cell]:
@@ -32,7 +44,17 @@ class Report:
 
     @property
     def verdict(self) -> list[str]:
-        return verdict.of_all(self.comparisons)
+        answered = [line for each in self.answers for line in verdict.of_answer(each)]
+        return answered + self.other_verdicts
+
+    @property
+    def other_verdicts(self) -> list[str]:
+        """Those of the fixed test."""
+        if self.comparisons or not any(arm.is_sequential for arm in self.arms):
+            return verdict.of_all(self.comparisons)
+        if self.answers:
+            return []
+        return ["gimlet compare chose how many runs these are. Name its --base_dir for a verdict."]
 
 
 def analyse(
@@ -40,12 +62,28 @@ def analyse(
     baseline_folder: Path | None = None,
     reference: str | None = None,
     step: int | None = None,
+    answers: Sequence[Answer] | None = None,
 ) -> Report:
+    """`answers` are by default those to all that `gimlet compare` was asked about these runs."""
     notes: list[str] = []
-    found = arms.group(runs.load(folders, notes), notes)
+    loaded = runs.load(folders, notes)
+    if answers is None:
+        answers = [answer(question) for question in questions.about(loaded, folders, notes)]
+    notes += [printable(each.obstacle) for each in answers if each.obstacle]
+    found = arms.group(_without_stopped_rounds(loaded, notes), notes)
     anchor = None if reference is None else comparisons.find_reference(found, reference)
     results = scores.measure(found, step, notes)
     curves = baselines.load(baseline_folder, results, notes) if baseline_folder else {}
     compared = comparisons.compare(results, anchor, notes)
     notes += cautions.review(found, results)
-    return Report(found, results, compared, curves, list(dict.fromkeys(notes)))
+    return Report(found, results, compared, curves, list(dict.fromkeys(notes)), list(answers))
+
+
+def _without_stopped_rounds(loaded: Sequence[runs.Run], notes: list[str]) -> list[runs.Run]:
+    """A comparison's unfinished runs would pull all of its scores back to an early step."""
+    kept = [run for run in loaded if run.finished or not run.comparison_folder]
+    if not kept:
+        raise ConfigError("No run of this comparison has finished. Run gimlet compare again.")
+    if stopped := [run.name for run in loaded if run not in kept]:
+        notes.append(f"Not in the tables, since they were stopped or diverged: {listed(stopped)}.")
+    return kept

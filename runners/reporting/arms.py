@@ -24,6 +24,11 @@ class Arm:
     def tasks(self) -> set[str]:
         return {run.task for run in self.runs}
 
+    @property
+    def is_sequential(self) -> bool:
+        """Whether its scores decided how many runs it has. A fixed test would then be wrong."""
+        return any(run.comparison_folder for run in self.runs)
+
 
 def group(runs: Sequence[Run], cautions: list[str]) -> list[Arm]:
     """The arms, in the order of their labels. No two runs of an arm repeat each other."""

@@ -16,7 +16,8 @@ _MEASURING = ("Runner.max_steps_per_episode", "Runner.create_environment_fn", ".
 def review(arms: Sequence[Arm], results: Results) -> Iterator[str]:
     tasks = {task: rivals for task, rivals in results.items() if task != POOLED}
     yield from _unfinished(arms)
-    yield from _missing(tasks)
+    if not all(arm.is_sequential for arm in arms):
+        yield from _missing(tasks)
     yield from _histories(arms)
     for rivals in tasks.values():
         yield from _unlike_measures(rivals)

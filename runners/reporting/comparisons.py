@@ -25,6 +25,7 @@ class Comparison:
     probability: Estimate | None
     """That a run of `first` scores above a run of `second`."""
     judgement: Judgement
+    suite: str = ""
 
     @property
     def is_clear(self) -> bool:
@@ -53,11 +54,19 @@ def compare(results: Results, reference: Arm | None, cautions: list[str]) -> lis
         for task, rivals in results.items()
         if task != POOLED or len(rivals[0].cells) > 1  # one game is not tested twice
         for pair in _pairs(rivals, reference, cautions)
+        if not all(result.arm.is_sequential for result in pair)
     ]
     samples = [_like_with_like(*pair) for pair in pairs]
     judgements = significance.judge(samples)
     return [
-        Comparison(first.task, first.arm, second.arm, _probability(*sample, judgement), judgement)
+        Comparison(
+            first.task,
+            first.arm,
+            second.arm,
+            _probability(*sample, judgement),
+            judgement,
+            first.suite.name if first.suite else "",
+        )  # fmt: skip
         for (first, second), sample, judgement in zip(pairs, samples, judgements, strict=True)
     ]
 

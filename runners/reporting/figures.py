@@ -58,7 +58,7 @@ def render(figure: Figure, kind: str) -> bytes:
 
 def curves(rivals: Sequence[Result], arms: Sequence[Arm], published: baselines.Curves) -> Figure:
     """One task's learning curves, against steps and against wall time."""
-    pens = _pens(rivals, arms)
+    pens = pens_for(rivals, arms)
     legend = _legend(pens)
     cells = {result: result.cells[0] for result in pens}
     greys: dict[str, Pen] = {
@@ -95,7 +95,7 @@ def curves(rivals: Sequence[Result], arms: Sequence[Arm], published: baselines.C
 
 def scores(rivals: Sequence[Result], arms: Sequence[Arm]) -> Figure:
     """Each arm's runs and interquartile mean, beside the performance profiles."""
-    pens = _pens(rivals, arms)
+    pens = pens_for(rivals, arms)
     figure, (intervals, profiles) = _canvas(tables.title(rivals), _legend(pens))
     everything = np.concatenate([stratum for result in pens for stratum in result.strata])
     margin = (np.ptp(everything) or abs(everything[0]) or 1) / 30
@@ -113,7 +113,8 @@ def scores(rivals: Sequence[Result], arms: Sequence[Arm]) -> Figure:
             name, beside = shortened(result.arm.label, 70), intervals.get_yaxis_transform()
             intervals.text(0.01, row - 0.2, name, transform=beside, size=7, color="0.25")
         _draw(profiles, estimates.profile(result.strata, thresholds), pen, stairs=True)
-    unit = "human-normalised score" if rivals[0].task == POOLED else "score"
+    suite = rivals[0].suite
+    unit = f"{suite.adjective} score" if suite and rivals[0].task == POOLED else "score"
     intervals.set(xlabel=f"{unit}: IQM, 95% interval and runs", yticks=[])
     intervals.set_ylim(len(pens) - 0.3, -0.7)
     profiles.set(xlabel=f"{unit} τ", ylabel="share of runs above τ", ylim=(-0.03, 1.03))
@@ -124,7 +125,7 @@ def scores(rivals: Sequence[Result], arms: Sequence[Arm]) -> Figure:
     return figure
 
 
-def _pens(rivals: Sequence[Result], arms: Sequence[Arm]) -> dict[Result, Pen]:
+def pens_for(rivals: Sequence[Result], arms: Sequence[Arm]) -> dict[Result, Pen]:
     """The results to draw. An arm looks the same in every figure, unless there are very many."""
     best = sorted(rivals, key=lambda result: -result.iqm.value)[:MOST_ARMS]
     shown = [result for result in rivals if result in best]

@@ -9,7 +9,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from agents.errors import ConfigError, RunError
-from runners.reporting import figures, formats, page, tables
+from runners.reporting import figures, formats, page, reasons, tables
 from runners.reporting.analysis import Report
 from runners.reporting.runs import POOLED
 from runners.storage.files import write_atomically
@@ -17,13 +17,13 @@ from runners.storage.files import write_atomically
 _FIGURE_IN_PAGE = re.compile(rb'<figure data-file="(figures/[\w-]+\.(?:svg|png|pdf))">')
 
 
-def check_folder(out: Path) -> None:
+def check_folder(out: Path, flag: str = "--out") -> None:
     """Refuses an `--out` that cannot work, before the time is spent."""
     existing = next((p for p in (out, *out.absolute().parents) if os.path.lexists(p)), out)
     if not os.path.isdir(existing):
-        raise ConfigError(f"--out: {existing} is not a folder. Choose another --out.")
+        raise ConfigError(f"{flag}: {existing} is not a folder. Choose another {flag}.")
     if not os.access(existing, os.W_OK | os.X_OK):
-        raise ConfigError(f"--out: {existing} cannot be written to. Choose another --out.")
+        raise ConfigError(f"{flag}: {existing} cannot be written to. Choose another {flag}.")
 
 
 def write(report: Report, out: Path, figure_format: str = "svg") -> Path:
@@ -50,15 +50,21 @@ def write(report: Report, out: Path, figure_format: str = "svg") -> Path:
 
 def _files(report: Report, figure_format: str) -> dict[str, bytes]:
     files = {}
-    pictures: dict[str, list[page.Picture]] = {}
+
+    def picture(kind: str, stem: str, figure: Figure) -> page.Picture:
+        name, svg = f"figures/{kind}-{stem}.{figure_format}", figures.render(figure, "svg")
+        files[name] = svg if figure_format == "svg" else figures.render(figure, figure_format)
+        return page.Picture(kind, name, svg)
+
     with figures.style():
-        for task, stem in _stems(report).items():
-            for kind, figure in _figures(report, task):
-                name, svg = f"figures/{kind}-{stem}.{figure_format}", figures.render(figure, "svg")
-                files[name] = (
-                    svg if figure_format == "svg" else figures.render(figure, figure_format)
-                )
-                pictures.setdefault(task, []).append(page.Picture(kind, name, svg))
+        pictures = {
+            task: [picture(kind, stem, figure) for kind, figure in _figures(report, task)]
+            for task, stem in _stems(report).items()
+        }
+        effects = [
+            picture("effects", str(number), reasons.effects(answer)) if answer.effect else None
+            for number, answer in enumerate(report.answers, 1)
+        ]
     results = [result for rivals in report.results.values() for result in rivals]
     texts = {
         "summary.csv": formats.as_csv(tables.summary(results)),
@@ -66,7 +72,7 @@ def _files(report: Report, figure_format: str) -> dict[str, bytes]:
         "summary.tex": formats.as_latex(tables.readable_summary(results)),
         "comparisons.csv": formats.as_csv(tables.comparisons(report.comparisons)),
         "runs.csv": formats.as_csv(tables.runs(report)),
-        "index.html": page.render(report, pictures),
+        "index.html": page.render(report, pictures, effects),
     }
     return files | {name: text.encode() for name, text in texts.items()}
 
@@ -78,6 +84,8 @@ def _figures(report: Report, task: str) -> Iterator[tuple[str, Figure]]:
     pooled = report.results[POOLED][0].cells if POOLED in report.results else []
     if all(cell.task != task for cell in pooled):
         yield "scores", figures.scores(rivals, report.arms)
+    if report.answers and task != POOLED and (figure := reasons.logged(rivals, report.arms)):
+        yield "logged", figure
 
 
 def _stems(report: Report) -> dict[str, str]:

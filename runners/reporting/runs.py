@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,8 @@ POOLED = "all"
 """The name of the task that pools the normalised scores."""
 MODULE = "source of "
 CHANGED = "changed during the run"
+QUESTIONS = "questions"
+"""The folder in which `gimlet compare` keeps what it was asked."""
 
 _LARGEST = 1e100  # sums and axis limits overflow long before infinity
 
@@ -59,6 +62,12 @@ class Run:
     def last_step(self) -> int:
         return int(self.steps[-1])
 
+    @cached_property
+    def comparison_folder(self) -> Path | None:
+        """The `--base_dir` of the `gimlet compare` that this run belongs to, if any."""
+        above = self.path.resolve().parent.parent.parent
+        return above if any((above / QUESTIONS).glob("*.json")) else None
+
     @property
     def finished(self) -> bool:
         return len(self.steps) >= self.planned_iterations
@@ -79,7 +88,7 @@ def load(folders: Sequence[Path], cautions: list[str]) -> list[Run]:
             cautions.append(f"There is no run under {printable(folder)}.")
         for path in paths:
             try:
-                runs.append(_read(path))
+                runs.append(read(path))
             except (ConfigError, RunError) as error:
                 reason = str(error).replace(", or choose another --base_dir", "")
                 reason = reason.removeprefix(f"{path}{os.sep}")
@@ -113,7 +122,7 @@ def _find(folder: Path, seen: set[str], cautions: list[str]) -> Iterator[Path]:
             yield Path(here)
 
 
-def _read(path: Path) -> Run:
+def read(path: Path) -> Run:
     for name in ("run.json", "config.gin", "iterations.csv"):
         if not os.path.isfile(path / name):
             raise RunError(f"it has no {name}.")

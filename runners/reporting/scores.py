@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from agents.errors import ConfigError
-from runners.reporting import atari, estimates
+from runners.reporting import estimates, suites
 from runners.reporting.arms import Arm
 from runners.reporting.labels import natural_order
 from runners.reporting.runs import POOLED, Run
@@ -20,10 +20,17 @@ PHASES = {"eval": "evaluation", "train": "training"}
 
 def score(run: Run, phase: str, step: int) -> float:
     """The mean of the last three returns of `phase` up to `step`, or NaN if there is none."""
-    returns = run.iterations[f"{phase}_return"][: _rows_until(run.steps, step)]
-    returns = returns[~np.isnan(returns)][-WINDOW:]
+    returns = curve(run, phase, step)[2][-WINDOW:]
     # Rounded, so that the order of a sum cannot break a tie.
     return float(f"{returns.mean():.12g}") if len(returns) else np.nan
+
+
+def curve(run: Run, phase: str, step: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The step, the seconds so far and the return at each iteration up to `step` that has one."""
+    rows = _rows_until(run.steps, step)
+    returns, seconds = run.iterations[f"{phase}_return"][:rows], run.iterations["seconds"][:rows]
+    known = ~np.isnan(returns)
+    return run.steps[:rows][known], seconds.cumsum()[known], returns[known]
 
 
 def _rows_until(steps: np.ndarray, step: int) -> int:
@@ -64,10 +71,14 @@ class Result:
     def runs(self) -> list[Run]:
         return [run for cell in self.cells for run in cell.runs]
 
+    @property
+    def suite(self) -> suites.Suite | None:
+        return suites.of(self.cells[0].task)
+
     @cached_property
     def strata(self) -> list[np.ndarray]:
         if self.task == POOLED:
-            return [atari.normalise(cell.task, cell.scores) for cell in self.cells]
+            return [suites.normalise(cell.task, cell.scores) for cell in self.cells]
         return [cell.scores for cell in self.cells]
 
     @cached_property
@@ -76,10 +87,10 @@ class Result:
 
     @property
     def normalised(self) -> estimates.Estimate | None:
-        if self.task not in atari.RANDOM_AND_HUMAN:
+        if self.suite is None or self.task == POOLED:
             return self.iqm if self.task == POOLED else None
         known = np.array([value for value in self.iqm if value is not None])
-        return estimates.Estimate(*atari.normalise(self.task, known).tolist())
+        return estimates.Estimate(*suites.normalise(self.task, known).tolist())
 
     @property
     def scored_by(self) -> str:
@@ -138,14 +149,21 @@ def _cell(arm: Arm, task: str, runs: list[Run], step: int, cautions: list[str]) 
 
 def _pool(results: Results, cautions: list[str]) -> Results:
     """Pools only the games that all arms played, or an arm could win by its choice of games."""
-    games = [task for task in results if task in atari.RANDOM_AND_HUMAN]
+    played = [suite for suite in suites.SUITES if not suite.scales.keys().isdisjoint(results)]
+    if not played:
+        return {}
+    suite, games = played[0], [task for task in results if task in played[0].scales]
+    for other in played[1:]:
+        cautions.append(f"Only {suite.name} is pooled. Give {other.name} a report of its own.")
     cells: dict[Arm, dict[str, Cell]] = defaultdict(dict)
     for game in games:
         for result in results[game]:
             cells[result.arm][game] = result.cells[0]
     shared = [game for game in games if len(results[game]) == len(cells)]
     if unshared := [game for game in games if game not in shared]:
-        cautions.append(f"Not pooled, since not every Atari arm has a score: {listed(unshared)}.")
+        cautions.append(
+            f"Not pooled, since not every {suite.name} arm has a score: {listed(unshared)}."
+        )
     if not shared:
         return {}
     arms = [result.arm for result in results[shared[0]]]

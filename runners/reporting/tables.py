@@ -9,6 +9,7 @@ import numpy as np
 from runners.config.releases import ADDED
 from runners.reporting import verdict
 from runners.reporting.analysis import Report
+from runners.reporting.answers import Answer
 from runners.reporting.arms import differing_keys
 from runners.reporting.comparisons import Comparison
 from runners.reporting.estimates import Estimate
@@ -43,7 +44,9 @@ def summary(results: Sequence[Result]) -> Table:
 
 
 def readable_summary(results: Sequence[Result]) -> Table:
-    header = ["Arm", "Task", "Runs", "IQM (95% interval)", "Human-normalised", "Step", "Scored by"]
+    kinds = {result.suite.adjective for result in results if result.suite}
+    scaled = (kinds.pop() if len(kinds) == 1 else "normalised").capitalize()
+    header = ["Arm", "Task", "Runs", "IQM (95% interval)", scaled, "Step", "Scored by"]
     rows = [
         [
             result.arm.label,
@@ -94,6 +97,24 @@ def readable_comparisons(compared: Sequence[Comparison]) -> Table:
     return Table(header, rows)
 
 
+def effects(answer: Answer) -> Table:
+    rows = [[name, verdict.of_effect(effect)] for name, effect in answer.effects.items()]
+    return Table(["Measure", "Effect (interval)"], rows)
+
+
+def verdicts(answers: Sequence[Answer]) -> Table:
+    rows: list[list[Value]] = [
+        [
+            answer.question.arm,
+            str(answer.verdict),
+            answer.seeds,
+            *(v if math.isfinite(v) else None for v in answer.effect or [math.nan] * 3),
+        ]
+        for answer in answers
+    ]
+    return Table(["arm", "verdict", "runs", "effect", "effect_low", "effect_high"], rows)
+
+
 def differences(report: Report) -> Table:
     rows = [
         [key, *(arm.settings.get(key, ADDED.get(key, "(not used)")) for arm in report.arms)]
@@ -123,7 +144,8 @@ def runs(report: Report) -> Table:
 
 
 def title(rivals: Sequence[Result]) -> str:
-    return "Atari games, pooled" if rivals[0].task == POOLED else rivals[0].task
+    task, suite = rivals[0].task, rivals[0].suite
+    return f"{suite.name} games, pooled" if suite and task == POOLED else task
 
 
 def _step(result: Result) -> int | None:

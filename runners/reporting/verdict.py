@@ -3,11 +3,16 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+import numpy as np
+
 from runners.reporting import significance
+from runners.reporting.answers import Answer
 from runners.reporting.comparisons import Comparison
 from runners.reporting.runs import POOLED
+from runners.reporting.sequential import MAX_SEEDS, Effect, Verdict
 from runners.reporting.significance import Outcome
-from runners.reporting.words import counted, listed
+from runners.reporting.words import counted, listed, printable
+from runners.system.messages import duration
 
 _NO_CLAIM = {Outcome.UNCLEAR: "no clear difference", Outcome.TOO_FEW: "too few runs to tell"}
 
@@ -26,7 +31,7 @@ def of_all(comparisons: Sequence[Comparison]) -> list[str]:
         by_task[comparison.task].append(comparison)
     lines: list[str] = []
     if pooled := by_task.pop(POOLED, None):
-        lines += [f"Over the pooled Atari games: {finding}." for finding in _findings(pooled)]
+        lines += [f"Over the pooled {pooled[0].suite} games: {each}." for each in _findings(pooled)]
     tasks_by_finding = defaultdict(list)
     for task, group in by_task.items():
         tasks_by_finding[_findings(group)].append(task)
@@ -52,3 +57,66 @@ def _findings(comparisons: Sequence[Comparison]) -> tuple[str, ...]:
         if count:
             parts.append(f"{words} in {count:,} of the {len(comparisons):,} pairs")
     return tuple(parts)
+
+
+def of_answer(answer: Answer) -> list[str]:
+    """The verdict and the effect in one line, then what a reader needs to weigh them."""
+    asked, effect = answer.question, answer.effect
+    arm, reference = f"“{printable(asked.arm)}”", f"“{printable(asked.reference)}”"
+    claim = {
+        Verdict.BETTER: f"{arm} is better than {reference}",
+        Verdict.WORSE: f"{arm} is worse than {reference}",
+        Verdict.EQUIVALENT: f"{arm} is equivalent to {reference}",
+        Verdict.UNDECIDED: f"{arm} against {reference} is undecided",
+    }[answer.verdict]
+    if effect is None:
+        return [f"{claim}: no seed has finished.", _outlook(answer)]
+    games = printable(asked.games[0]) if len(asked.games) == 1 else f"{len(asked.games)} games"
+    lines = [
+        f"{claim}: {of_effect(effect)}, after {counted(answer.seeds, 'seed')} on {games}.",
+        _scale(answer),
+    ]
+    if answer.verdict is Verdict.UNDECIDED:
+        lines.append(_outlook(answer))
+    elif max(-effect.low, effect.high) < answer.yardstick.margin and effect.low * effect.high > 0:
+        lines.append("The difference is real, but it lies within the margin.")
+    for name, count in zip((arm, reference), answer.diverged, strict=True):
+        if count:
+            lines.append(f"{counted(count, 'run')} of {name} diverged, and counted as the worst.")
+    if answer.is_without_effect:
+        lines.append("Both arms played the very same episodes. Check that the change takes effect.")
+    if max(answer.diverged) < answer.runs[0].size:
+        ours, theirs = np.nanmean(answer.seconds, axis=(1, 2))
+        ratio = f", or {ours / theirs:.2f} times as long" if theirs else ""
+        lines.append(f"A run takes {duration(ours)} against {duration(theirs)}{ratio}.")
+    return lines
+
+
+def of_effect(effect: Effect) -> str:
+    ends = f"{effect.low:+z.3f} to {effect.high:+z.3f}"
+    return f"{effect.value:+z.3f} ({ends if np.isfinite(effect.low) else 'no interval yet'})"
+
+
+def _scale(answer: Answer) -> str:
+    stick = answer.yardstick
+    ours, theirs = answer.scores.mean(axis=(1, 2))
+    points = (
+        f", or {stick.margin * stick.unit.item():.3g} in return" if stick.unit.size == 1 else ""
+    )
+    basis = "of the reference's gain over random play"
+    if not stick.reference_learned:
+        basis = "of that scale, since the reference is not clearly better than random play"
+    return (
+        f"They score {ours:z.3f} and {theirs:z.3f}, where 0 is random play and 1 is {stick.one}."
+        f" The margin is ±{stick.margin:.3f}{points}: {answer.question.margin:g} {basis}."
+    )
+
+
+def _outlook(answer: Answer) -> str:
+    if (needed := answer.seeds_needed) is None:
+        return f"A verdict would take over {MAX_SEEDS} seeds. A wider --margin needs fewer."
+    more = (needed - answer.seeds) * answer.runs.shape[0] * answer.runs.shape[1]
+    return (
+        f"A verdict would take {'about' if answer.seeds > 1 else 'at least'}"
+        f" {counted(more, 'more run')}, for {needed} seeds in all."
+    )

@@ -32,6 +32,11 @@ def is_locked(folder: Path) -> bool:
     return False
 
 
+def divergence_note(folder: Path) -> Path:
+    """The file in which `compare` and `tune` keep the error of a run that diverged."""
+    return folder.with_suffix(".diverged")
+
+
 def busy(folder: Path) -> ConfigError:
     return ConfigError(
         f"Another process is training in {folder}. Wait for it or stop it, or choose another"

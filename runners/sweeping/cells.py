@@ -8,9 +8,10 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from agents.errors import ConfigError, RunError
+from agents.errors import ConfigError, NonFiniteError, RunError
 from runners.config.changes import FREE, differences
-from runners.storage.folder import RunFolder, busy, is_locked
+from runners.storage.files import write_atomically
+from runners.storage.folder import RunFolder, busy, divergence_note, is_locked
 from runners.sweeping.recipe import Recipe
 from runners.sweeping.request import gin_files
 
@@ -23,6 +24,7 @@ class State(enum.StrEnum):
     FAILED = "failed"
     STOPPED = "stopped"
     WAITING = "waiting"
+    DIVERGED = "diverged"
     DONE = "done"
 
 
@@ -52,6 +54,16 @@ class Cell:
     def log(self) -> Path:
         """Beside the folder, since a new run needs an empty one."""
         return self.path.with_suffix(".log")
+
+    @property
+    def has_diverged(self) -> bool:
+        return NonFiniteError.WORDS in self.error
+
+    def note_divergence(self) -> None:
+        """Makes a divergence the cell's result, where a sweep would try it again."""
+        if self.state is State.FAILED and self.has_diverged:
+            write_atomically(divergence_note(self.path), f"{self.error}\n".encode())
+            self.state = State.DIVERGED
 
     def saved(self) -> tuple[int, int]:
         """The iteration and step of the newest sound checkpoint."""
@@ -83,11 +95,18 @@ class _Names:
     owners: dict[str, Hashable] = field(default_factory=dict)
 
     def get(self, owner: Hashable, text: str) -> str:
-        name = re.sub(r"[^\w+.,=-]+", "_", text).strip("._").lstrip("-") or "_"
-        short = name.encode()[:_MAX_NAME_BYTES].decode(errors="ignore")
-        if short == name and self.owners.setdefault(name.casefold(), owner) == owner:
+        name = _plain(text)
+        if folder_name(text) == name and self.owners.setdefault(name.casefold(), owner) == owner:
             return name
-        return f"{short}-{hashlib.sha256(ascii(owner).encode()).hexdigest()[:8]}"
+        return f"{folder_name(text)}-{hashlib.sha256(ascii(owner).encode()).hexdigest()[:8]}"
+
+
+def _plain(text: str) -> str:
+    return re.sub(r"[^\w+.,=-]+", "_", text).strip("._").lstrip("-") or "_"
+
+
+def folder_name(text: str) -> str:
+    return _plain(text).encode()[:_MAX_NAME_BYTES].decode(errors="ignore")
 
 
 def config_name(recipe: Recipe) -> str:

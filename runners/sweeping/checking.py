@@ -5,6 +5,7 @@ import hashlib
 import itertools
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from agents.errors import ConfigError
@@ -14,6 +15,7 @@ from runners.config.bindings import Config
 from runners.config.syntax import Binding
 from runners.run import memory
 from runners.run.experiment import Experiment
+from runners.sweeping import rehearsal
 from runners.sweeping.forking import in_fork
 from runners.sweeping.recipe import Recipe
 from runners.sweeping.request import Choice, Request, axes, gin_files
@@ -79,7 +81,14 @@ def _build(request: Request, name: str, game: str | None, choices: tuple[Choice,
     for choice, binding in varied.items():
         if binding.parameter and binding.where not in places:
             raise _Unused(choice, "a later binding or the game leaves it without effect.")
-    return _recipe(experiment, name, game, choices, bindings)
+    recipe = _recipe(experiment, name, game, choices, bindings)
+    if not request.rehearse:
+        return recipe
+    try:
+        rehearsal.update_once(experiment)
+        return replace(recipe, random_play=rehearsal.random_play(experiment))
+    except ConfigError as error:
+        raise _explain(str(error), name, game, varied) from None
 
 
 def _explain(message: str, name: str, game: str | None, varied: dict[Choice, Binding]) -> Exception:

@@ -24,10 +24,11 @@ _LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 _CONNECT_SECONDS = 10
 
 
-def require_ray() -> None:
-    if importlib.util.find_spec("ray") is None:
+def require_ray(library: str = "Ray") -> None:
+    """Or another `library` of that extra."""
+    if importlib.util.find_spec(library.lower()) is None:
         raise ConfigError(
-            "A sweep needs Ray, which is not installed. In Gimlet's folder, run:"
+            f"This command needs {library}, which is not installed. In Gimlet's folder, run:"
             " pip install '.[ray]'"
         )
 

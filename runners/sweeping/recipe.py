@@ -1,6 +1,6 @@
 """A checked config on one game: all that its cells need, but for a seed and a folder."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from runners.sweeping.request import Choice
 
@@ -21,6 +21,7 @@ class Recipe:
       steps: those of the whole run, if they are known in advance.
       replay_bytes: the least and the most that its replay will take.
       local_gpus: those that TensorFlow can use on this machine.
+      random_play: the mean and the deviation of its returns, if the config was rehearsed.
     """
 
     config: str
@@ -42,3 +43,15 @@ class Recipe:
     local_gpus: int
     notes: list[str]
     warnings: list[str]
+    random_play: tuple[float, float] | None = None
+
+    def shortened(self, iterations: int) -> "Recipe":
+        """The start of the same run. The whole recipe goes on from where this one ends."""
+        binding = f"Runner.num_iterations = {iterations}"
+        return replace(
+            self,
+            arguments=[*self.arguments, f"--gin_bindings={binding}"],
+            config_text=f"{self.config_text}{binding}\n",
+            iterations=iterations,
+            steps=self.steps and self.steps // self.iterations * iterations,
+        )

@@ -15,7 +15,7 @@ _OWN_FLAGS = {"Runner.seed": "--seeds", "_environment.game_name": "--games"}
 
 @dataclass
 class Request:
-    """The flags of `runners.sweep`."""
+    """The flags of `runners.sweep`. With `rehearse`, each config also runs for a moment first."""
 
     configs: Sequence[str]
     base_dir: Path
@@ -29,6 +29,7 @@ class Request:
     gb_per_cell: float | None = None
     retries: int = 2
     dry_run: bool = False
+    rehearse: bool = False
 
 
 @dataclass(frozen=True)
@@ -58,8 +59,9 @@ def gin_files(config: str) -> list[str]:
 def axes(vary: Sequence[str]) -> list[list[Choice]]:
     """The choices of each `--vary`."""
     found: dict[str, list[Choice]] = {}
+    advice = "It takes one parameter and a list, as in --vary='FBAgent.k=[10,30]'."
     for text in vary:
-        binding = _binding(text)
+        binding = one_binding(text, f"--vary={text!r:.100}", advice)
         for ending, flag in _OWN_FLAGS.items():
             if binding.key.endswith(ending):
                 raise binding.error(f"{binding.key} has a flag of its own. Use {flag}.")
@@ -73,9 +75,7 @@ def axes(vary: Sequence[str]) -> list[list[Choice]]:
     return list(found.values())
 
 
-def _binding(text: str) -> Binding:
-    place = f"--vary={text!r:.100}"
-    advice = "It takes one parameter and a list, as in --vary='FBAgent.k=[10,30]'."
+def one_binding(text: str, place: str, advice: str) -> Binding:
     try:
         statements = parse(text, lambda _: place)
     except ConfigError as error:

@@ -2,6 +2,7 @@
 
 import collections
 import itertools
+import math
 import os
 import time
 from collections.abc import Callable, Sequence
@@ -38,7 +39,7 @@ class _Attempt:
 
 
 class Scheduler:
-    """Keeps each cell's state up to date, until all have ended or a signal has come."""
+    """Keeps each cell's state up to date, until all have ended, a signal has come or time is up."""
 
     def __init__(self, reserved: dict[Cell, Resources], board: Board, request: Request) -> None:
         self._reserved = reserved
@@ -49,9 +50,11 @@ class Scheduler:
         self._tickets = itertools.count()
         self._working_folder = Path.cwd()
 
-    def run(self, signals: Sequence[int], on_tick: Callable[[], None]) -> None:
+    def run(
+        self, signals: Sequence[int], on_tick: Callable[[], None], deadline: float = math.inf
+    ) -> None:
         try:
-            while (self._waiting or self._attempts) and not signals:
+            while (self._waiting or self._attempts) and not signals and time.monotonic() < deadline:
                 self._submit()
                 for attempt, outcome in self._collect():
                     self._settle(attempt, outcome, stopping=bool(signals))
@@ -129,7 +132,8 @@ class Scheduler:
         else:
             cell.failures = 1 if saved > attempt.saved else cell.failures + 1
             cell.error = outcome.error
-            if outcome.status == task.MISTAKE or cell.failures > self._request.retries:
+            certain = outcome.status == task.MISTAKE or cell.has_diverged  # a resume is exact
+            if certain or cell.failures > self._request.retries:
                 cell.state = State.FAILED
             else:
                 cell.state = State.WAITING

@@ -1,0 +1,53 @@
+"""The flags of every command that trains many runs on Ray."""
+
+import argparse
+import math
+from collections.abc import Callable
+from functools import partial
+
+from runners.cli.flags import Parser, at_least, path_flag
+
+
+def names(text: str) -> list[str]:
+    items = [name.strip() for name in text.split(",")]
+    if not all(items):
+        raise argparse.ArgumentTypeError(f"{text!r} has an empty item")
+    return items
+
+
+def _games(text: str) -> list[str]:
+    from runners.environments.minatar import SUITE
+
+    return [
+        game for name in names(text) for game in (SUITE if name.lower() == "minatar" else [name])
+    ]
+
+
+def number(fits: Callable[[float], bool], kind: str) -> Callable[[str], float]:
+    """A flag type for the numbers that fit."""
+
+    def parse(text: str) -> float:
+        try:
+            value = float(text)
+        except ValueError:
+            value = math.nan
+        if not math.isfinite(value) or not fits(value):
+            raise argparse.ArgumentTypeError(f"{text!r} is not {kind}")
+        return value
+
+    return parse
+
+
+def add_cell_flags(parser: Parser) -> None:
+    add, many = parser.flag, partial(parser.flag, action="extend", default=[])
+    share = number(lambda x: x == 0 or 0.001 <= x <= 1, "0 or a share from 0.001 to 1")
+    gigabytes = number(lambda x: 0.001 <= x <= 1e6, "a number of gigabytes, such as 2.5")
+    games = "Atari games, Gymnasium ids, or minatar for its five (default: each config's)"
+    many("--games=Pong,Boxing", games, _games)
+    many("--gin_bindings='A.b=1'", "a binding for every cell; repeats", action="append")
+    add("--base_dir=DIR", "each cell runs in DIR/<arm>/<game>/seed<N>", path_flag, required=True)
+    add("--workers=N", "the most cells at a time (default: as many as fit)", at_least(1))
+    add("--ray_address=HOST:PORT", "a cluster whose nodes see DIR, or auto (default: a local Ray)")
+    add("--gpus_per_cell=SHARE", "0 trains on CPUs (default: up to four cells to a GPU)", share)
+    add("--gb_per_cell=GB", "the memory that a cell reserves (default: an estimate)", gigabytes)
+    add("--retries=N", "new starts for a cell that is stuck (default: 2)", at_least(0), default=2)

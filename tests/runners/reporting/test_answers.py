@@ -1,0 +1,111 @@
+"""Compare's verdicts, and the report's, on made-up run folders."""
+
+import csv
+import dataclasses
+
+import pytest
+
+from runners import report
+from runners.reporting import verdict
+from runners.reporting.analysis import analyse
+from runners.reporting.answers import answer
+from runners.reporting.questions import Question
+from runners.storage.folder import divergence_note
+from tests.synthetic_runs import write_run
+
+REFERENCE = [200, 210, 220, 230, 240]
+
+
+@pytest.fixture
+def ask(tmp_path):
+    """Scores are a number or a curve for each seed, and None for a run that diverged."""
+
+    def ask(arm, reference=REFERENCE, games=("CartPole-v1",), name="idea", **options):
+        sides = {name: arm, "base": reference}
+        shelves = [[f"{side}-1/{game.replace('/', '_')}" for game in games] for side in sides]
+        asked = Question(
+            tmp_path, name, "base", list(games), shelves, [(20, 10)] * len(games), 0.1, 1, 30
+        )
+        for side, (config, scores) in enumerate(sides.items()):
+            own = {"settings": {"DQNAgent.gamma": side / 2}} | (options if side == 0 else {})
+            for seed, score in enumerate(scores):
+                for game, path in zip(games, asked.runs(seed)[side], strict=True):
+                    write_run(path, score or [1], config=config, game=game, seed=seed, **own)
+                    if score is None:
+                        text = (path / "config.gin").read_text()
+                        (path / "config.gin").write_text(f"{text}Runner.num_iterations = 3\n")
+                    (divergence_note(path) if score is None else path / "returns.png").touch()
+        asked.save()
+        return asked
+
+    return ask
+
+
+def test_the_answer_is_that_of_the_first_look_that_decides(ask):
+    found = answer(ask([300, 310, 320, 330, 340, 0.1, 0.1], [*REFERENCE, 500, 500]))
+    assert (found.verdict, found.seeds) == ("better", 5)
+    assert found.effect == pytest.approx((100 / 200, 60 / 200, 140 / 200))
+
+
+def test_only_seeds_that_both_arms_have_finished_count(ask):
+    asked = ask([300, 310, 320, 330, 340])
+    (asked.runs(3)[1][0] / "returns.png").unlink()
+    found = answer(asked)
+    assert (found.verdict, found.seeds) == ("undecided", 3)
+    assert "about 4 more runs, for 5 seeds in all" in " ".join(verdict.of_answer(found))
+
+
+def test_max_seeds_ends_the_looks(ask):
+    assert answer(dataclasses.replace(ask([300] * 5), max_seeds=2)).seeds == 2
+
+
+def test_the_curve_and_the_clock_have_effects_of_their_own(ask):
+    asked = ask([[420, 420, 420, 220, 220, 220]], [[20, 20, 20, 220, 220, 220]])
+    table = asked.runs(0)[0][0] / "iterations.csv"
+    table.write_text(table.read_text().replace(",10.0\n", ",20.0\n"))
+    found = answer(asked)
+    # The slower arm has had three iterations when the reference ends.
+    assert {name: effect.value for name, effect in found.effects.items()} == pytest.approx(
+        {"final score": 0, "area under the curve": 1, "at equal wall time": 1}
+    )
+    assert "2.00 times as long" in verdict.of_answer(found)[-1]
+
+
+def test_an_arm_that_diverges_is_worse_and_the_reports_step_stays(ask, tmp_path):
+    found = answer(ask([None] * 5))
+    assert found.verdict == "worse"
+    whole = analyse([tmp_path])
+    assert "5 runs of “idea” diverged" in " ".join(whole.verdict)
+    assert [cell.step for cell in whole.cells] == [3000]
+
+
+def test_the_report_gives_compares_verdict_and_no_other(ask, tmp_path):
+    """A fixed rank test would say that one of these beats the other."""
+    asked = ask([221, 222, 223, 224, 225], [216, 217, 218, 219, 221.5])
+    assert answer(asked).verdict == "equivalent"
+    whole = analyse([tmp_path])
+    assert whole.verdict == verdict.of_answer(answer(asked))
+    assert not whole.comparisons
+    assert "Name its --base_dir" in analyse([tmp_path / "idea-1"]).verdict[0]
+
+
+def test_minatar_is_pooled_and_the_page_opens_with_the_verdict(ask, tmp_path):
+    games = ("MinAtar/Breakout-v1", "MinAtar/Freeway-v1")
+    ask([30, 31, 32], [10.1] * 3, games, name="<b>$x^$")
+    assert report.main([str(tmp_path), f"--out={tmp_path / 'out'}"]) == 0
+    page = (tmp_path / "out/index.html").read_text()
+    assert "<b>" not in page
+    assert page.index("is better than") < page.index("effects-1.svg") < page.index("MinAtar games")
+    with open(tmp_path / "out/summary.csv") as file:
+        pooled = {row["arm"]: row for row in csv.DictReader(file) if row["task"] == "all"}
+    assert float(pooled["base"]["mean"]) == pytest.approx((1 + 10.1 / 50.3) / 2, abs=0.003)
+
+
+def test_a_damaged_question_or_run_is_named(ask, tmp_path):
+    asked = ask([300] * 5)
+    (asked.runs(2)[0][0] / "iterations.csv").write_text("?")
+    (tmp_path / "questions/other.json").write_text("{}")
+    whole = analyse([tmp_path])
+    assert whole.answers[0].seeds == 2
+    assert any("other.json: it is damaged" in caution for caution in whole.cautions)
+    assert any("seed2 cannot be scored" in caution for caution in whole.cautions)

@@ -1,0 +1,132 @@
+"""The compare command from outside, with real TensorFlow and real Ray."""
+
+import csv
+import signal
+from functools import partial
+
+import pytest
+
+from tests.launching import until
+
+IDEA = """
+import gin
+from agents import DQNAgent
+
+@gin.configurable
+class Idea(DQNAgent):
+    def _target(self, batch):
+        return super()._target(batch) + 1
+"""
+# One step and done: action 1 pays 1. Any agent that learns at all finds that.
+LEVER = """
+import gymnasium, numpy as np
+
+class Lever(gymnasium.Env):
+    observation_space = gymnasium.spaces.Box(0, 1, (1,))
+    action_space = gymnasium.spaces.Discrete(2)
+
+    def reset(self, seed=None, options=None):
+        super().reset(seed=seed)
+        return np.ones(1, np.float32), {}
+
+    def step(self, action):
+        return np.ones(1, np.float32), action + 0.01 * self.np_random.normal(), True, False, {}
+
+gymnasium.register("Lever-v0", Lever)
+"""
+
+
+@pytest.fixture
+def compare(start, work):
+    (work / "idea.py").write_text(IDEA)
+    (work / "idea.gin").write_text("import idea\ncreate_agent.agent = @Idea\n")
+    return partial(start, "--base_dir=out", module="runners.compare")
+
+
+def verdicts(work):
+    with open(work / "out/verdict.csv") as file:
+        return list(csv.DictReader(file))
+
+
+def runs(work):
+    return {path: path.stat().st_mtime_ns for path in work.glob("out/*/*/seed*/episodes.csv")}
+
+
+def test_it_names_the_differences_trains_and_reports(compare, work):
+    out, err = compare("--configs=tiny.gin,tiny.gin+idea.gin", "--max_seeds=1").finish(0)
+    assert out.index("@Idea") < out.index("source of idea.py") < out.index("Cells")
+    assert "takes at least 5 seeds" in err
+    assert "at least 8 more runs" in out
+    (row,) = verdicts(work)
+    assert list(row) == ["arm", "verdict", "runs", "effect", "effect_low", "effect_high"]
+    assert [*row.values()][:3] == ["tiny+idea", "undecided", "1"]
+    logged = (work / "out/report/figures/logged-CartPole-v0.svg").read_text()
+    assert all(tag in logged for tag in ("TDError", "GradientNorm", "QMinusReturn"))
+
+
+@pytest.mark.parametrize(
+    ("flags", "phrase"),
+    [
+        (["--configs=tiny.gin"], "at least one other arm"),
+        (["--configs=tiny.gin,d3qn.gin", "--max_seeds=201"], "limit of 200"),
+        (["--configs=tiny.gin,d3qn.gin", "--margin=10%"], "not a share"),
+        (["--configs=tiny.gin,d3qn.gin", "--minutes=nan"], "not a number above 0"),
+    ],
+)
+def test_a_wrong_flag_is_named(compare, flags, phrase):
+    assert phrase in compare(*flags).finish(2)[1]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("text", "status", "phrase"),
+    [
+        ("DQNAgent.min_replay_history = 5000", 2, "it would never update"),
+        ("create_gym_environment.game_name = 'Acrobot-v1'", 2, "Choose the games with --games"),
+        ("import broken\ncreate_agent.agent = @Idea", 1, "ZeroDivisionError"),
+    ],
+)
+def test_an_arm_that_cannot_be_compared_costs_nothing(compare, work, text, status, phrase):
+    (work / "broken.py").write_text(
+        IDEA.replace("_target", "_prepare_batch").replace("+ 1", "[1 // 0]")
+    )
+    (work / "bad.gin").write_text(text)
+    assert phrase in compare("--configs=tiny.gin,tiny.gin+bad.gin").finish(status)[1]
+    assert not (work / "out").exists()
+
+
+@pytest.mark.slow
+def test_runs_are_reused_until_the_idea_is_edited(compare, work):
+    flags = ["--configs=tiny.gin,tiny.gin+idea.gin", "--max_seeds=1"]
+    compare(*flags).finish(0)
+    before = runs(work)
+    assert "Cells" not in compare(*flags).finish(0)[0]
+    (work / "idea.py").write_text(IDEA.replace("+ 1", "+ 2"))
+    assert "1 to run, of 2" in compare(*flags).finish(0)[0]
+    assert len(runs(work)) == 3
+    assert runs(work).items() > before.items()
+
+
+@pytest.mark.slow
+def test_a_crippled_arm_is_worse_and_a_renamed_one_is_not(compare, start, work):
+    (work / "lever.py").write_text(LEVER)
+    (work / "idea.py").write_text(IDEA.replace("+ 1", "* -1"))
+    (work / "wild.py").write_text(IDEA.replace("+ 1", "/ 0"))
+    (work / "wild.gin").write_text("import wild\ncreate_agent.agent = @Idea\n")
+    (work / "renamed.gin").write_text("include 'tiny.gin'\n")
+    arms = "--configs=tiny.gin,tiny.gin+idea.gin,renamed.gin,tiny.gin+wild.gin"
+    flags = [arms, "--games=lever:Lever-v0", "--gin_bindings=DQNAgent.update_period=1"]
+    assert "no seed has finished" in compare(*flags, "--minutes=0.01").finish(0)[0]
+    stopped = compare(*flags)
+    until(lambda: "done" in stopped.read("out"))
+    stopped.process.send_signal(signal.SIGINT)
+    assert "goes on from here" in stopped.finish(128 + signal.SIGINT)[0]
+    out, err = compare(*flags).finish(0)
+    assert [row["verdict"] for row in verdicts(work)] == ["worse", "equivalent", "worse"]
+    assert "renamed differs from tiny in no setting" in err
+    assert "6 runs of “tiny+wild” diverged" in out
+    again, _ = start("out", "--out=again", module="runners.report").finish(0)
+    claims = [line for line in out.splitlines() if line.startswith("“")]
+    assert len(claims) == 3
+    assert set(claims) <= set(again.splitlines())
+    assert "beats" not in again
