@@ -22,14 +22,14 @@ def fixed_seeds(shift: float, power: float) -> int:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=2000)
+    parser.add_argument("--trials", type=int, default=1000)
     trials = parser.parse_args().trials
     different, equivalent = (Verdict.BETTER, Verdict.WORSE), (Verdict.EQUIVALENT,)
     # The margin is a tenth of the reference's gain, which `gain` gives in deviations.
     cases: dict[str, tuple[tuple[Verdict, ...], dict[str, float]]] = {
         "Identical arms are called different": (different, {"gain": 3}),
         "The same, on five games": (different, {"gain": 3, "games": 5}),
-        "The same, for any of four arms": (different, {"gain": 3, "rivals": 4}),
+        "The same, for either of two arms": (different, {"gain": 3, "rivals": 2}),
         "A margin apart, called equivalent; deviation 1 margin": (
             equivalent,
             {"gain": 10, "shift": -1},

@@ -1,7 +1,7 @@
 """A test that may look after every seed: repeated confidence intervals (Jennison and Turnbull).
 
 Each look has a permutation interval for the difference in mean score. The looks' levels are so
-strict that all of their intervals together miss the true effect with a chance of at most `ALPHA`.
+strict that all of their intervals together miss the true effect with a chance of at most 5%.
 Every verdict is read from that interval. Scores are [games, seeds], and each game weighs the same.
 """
 
@@ -14,10 +14,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import stats
 
-from runners.reporting.significance import ALPHA
-
 MAX_SEEDS = 200
-_PATIENCE = 4
+_ERROR = 0.04
+"""The levels are worked out for normal scores. Skewed ones spend about a tenth more."""
+_PATIENCE = 3
 """After k looks, k / (k + this) of the error is spent. No last look is fixed in advance."""
 _SHUFFLES = 10_000
 _GRID = 0.05
@@ -45,7 +45,7 @@ class Effect(NamedTuple):
 
 def first_look(games: int, rivals: int) -> int:
     """The fewest seeds with which the interval can have ends. `rivals` arms share the error."""
-    tail = ALPHA / rivals / (1 + _PATIENCE) / 2
+    tail = _ERROR / rivals / (1 + _PATIENCE) / 2
     return next(n for n in itertools.count(2) if math.comb(2 * n, n) ** games > 1 / tail)
 
 
@@ -62,7 +62,7 @@ def tails(first: int, rivals: int) -> np.ndarray:
     mass = stats.norm.pdf(sums, scale=first**0.5) * _GRID
     found = np.zeros(MAX_SEEDS + 1)
     for look, seeds in enumerate(range(first, MAX_SEEDS + 1)):
-        cut = ALPHA / rivals / 2 * _PATIENCE / (look + _PATIENCE) / (look + 1 + _PATIENCE)
+        cut = _ERROR / rivals / 2 * _PATIENCE / (look + _PATIENCE) / (look + 1 + _PATIENCE)
         below = mass.cumsum()
         found[seeds] = stats.norm.cdf(np.interp(cut, below, sums + _GRID / 2) / seeds**0.5)
         mass = np.convolve(np.diff(below.clip(cut, below[-1] - cut), prepend=cut), one_more, "same")

@@ -39,7 +39,7 @@ def test_it_searches_resumes_and_scores_its_choice_on_fresh_seeds(tune, start, w
         trials = list(csv.DictReader(file))
     assert len(trials) == 6
     for trial in trials:
-        run = work / "out" / trial["folder"] / "CartPole-v1/seed1000000"
+        run = work / "out" / trial["folder"] / "CartPole-v0/seed1000000"
         assert len(read_iterations(run)["step"]) == {"pruned": 1, "finished": 3}[trial["state"]]
     finalists = [trial for trial in trials if trial["seeds"] == "2"]
     assert len(finalists) == 3

@@ -45,7 +45,7 @@ def test_a_random_walk_crosses_the_boundaries_as_often_as_is_spent():
     seeds = np.arange(1, 21)
     z = np.random.default_rng(0).normal(size=(200_000, 20)).cumsum(axis=1) / seeds**0.5
     crossed = (np.abs(z) > stats.norm.isf(sequential.tails(5, 1)[seeds])).any(axis=1)
-    assert crossed.mean() == pytest.approx(0.05 * 16 / 20, abs=0.0015)
+    assert crossed.mean() == pytest.approx(0.04 * 16 / 19, abs=0.0015)
 
 
 @pytest.mark.parametrize(
