@@ -23,7 +23,7 @@ def fixed_seeds(shift: float, power: float) -> int:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=1000)
-    trials = parser.parse_args().trials
+    fewest = parser.parse_args().trials
     different, equivalent = (Verdict.BETTER, Verdict.WORSE), (Verdict.EQUIVALENT,)
     # The margin is a tenth of the reference's gain, which `gain` gives in deviations.
     cases: dict[str, tuple[tuple[Verdict, ...], dict[str, float]]] = {
@@ -41,6 +41,7 @@ def main() -> None:
     print(f"| | {' | '.join(DISTRIBUTIONS)} |\n|---|{'---|' * len(DISTRIBUTIONS)}")
     for name, (verdicts, settings) in cases.items():
         cells = []
+        trials = fewest * (4 if verdicts == different else 1)  # these come close to 5%
         for kind in DISTRIBUTIONS:
             results = simulate(kind, trials, **settings)
             share = Counter(any(v in verdicts for v, _ in arms) for arms in results)[True] / trials

@@ -18,14 +18,15 @@ def simulate(kind, trials, gain, shift=0, games=1, rivals=1, max_seeds=30):
     returns = DISTRIBUTIONS[kind](np.random.default_rng(0), (trials, 1 + rivals, games, max_seeds))
     returns += gain
     returns[:, 1:] += shift
-    return [[decide(np.stack([arm, t[0]]), rivals) for arm in t[1:]] for t in returns]
-
-
-def decide(returns, rivals):
-    _, games, max_seeds = returns.shape
+    found = [[(sequential.Verdict.UNDECIDED, 0)] * rivals for _ in range(trials)]
     for seeds in range(sequential.first_look(games, rivals), max_seeds + 1):
-        stick = yardstick.fitted(["made up"] * games, [(0, 1)] * games, returns[..., :seeds], 0.1)
-        effect = sequential.effect(*stick(returns[..., :seeds]), rivals)
-        if (verdict := effect.verdict(stick.margin)) is not sequential.Verdict.UNDECIDED:
-            break
-    return verdict, seeds
+        for trial, arm in np.ndindex(trials, rivals):
+            if found[trial][arm][0] is sequential.Verdict.UNDECIDED:
+                found[trial][arm] = look(returns[trial, [1 + arm, 0], :, :seeds], rivals), seeds
+    return found
+
+
+def look(returns, rivals):
+    games = returns.shape[1]
+    stick = yardstick.fitted(["made up"] * games, [(0, 1)] * games, returns, 0.1)
+    return sequential.effect(*stick(returns), rivals).verdict(stick.margin)

@@ -79,21 +79,21 @@ def effect(arm: np.ndarray, reference: np.ndarray, rivals: int = 1) -> Effect:
     value = float(np.mean(arm - reference))
     rank = int(tails(first_look(games, rivals), rivals)[seeds] * (_SHUFFLES + 1))
     signs, counts = _shuffles(seeds)
-    totals = signs @ np.hstack([arm, reference]).T
+    totals = np.hstack([arm, reference]) @ signs
     # Rolled, one set of shuffles serves as another for each game.
-    total = sum(np.roll(totals[:, game], game) for game in range(games))
+    total = sum(np.roll(totals[game], game) for game in range(games))
     moved = sum(np.roll(counts, game) for game in range(games))
     means = np.sort(np.extract(moved, total) / np.extract(moved, moved)).round(9)
     rank -= _SHUFFLES - len(means)  # a shuffle that moves nothing ties with the true labels
     return Effect(value, *map(float, means[[rank - 1, -rank]])) if rank > 0 else Effect(value)
 
 
-@functools.lru_cache(maxsize=32)
+@functools.lru_cache(maxsize=1)
 def _shuffles(seeds: int) -> tuple[np.ndarray, np.ndarray]:
     """1 for each run that leaves the arm and -1 for each that joins it, and how many join."""
     labels = np.tile(np.repeat(np.array([1, 0], np.int8), seeds), (_SHUFFLES, 1))
     shuffled = np.random.default_rng(seeds).permuted(labels, axis=1)
-    return labels - shuffled, shuffled[:, seeds:].sum(axis=1)
+    return (labels - shuffled).T.astype(float, order="C"), shuffled[:, seeds:].sum(axis=1)
 
 
 def seeds_needed(arm: np.ndarray, reference: np.ndarray, margin: float, rivals: int) -> int | None:
