@@ -18,6 +18,7 @@ from networks.torsos import (
     minatar_torso,
     mlp_torso,
     nature_torso,
+    pooled_torso,
 )
 
 __all__ = [
@@ -40,5 +41,6 @@ __all__ = [
     "minatar_torso",
     "mlp_torso",
     "nature_torso",
+    "pooled_torso",
     "q_network",
 ]

@@ -183,6 +183,33 @@ def minatar_torso(
 
 
 @gin.configurable(denylist=["observations"])
+def pooled_torso(
+    observations: Any,
+    filters: Size = 32,
+    kernel: Size = 3,
+    whole_board: Size = 64,
+    hidden: Sequence[Size] = (64,),
+) -> Any:
+    """For small boards: whether each pattern is anywhere, beside a view of the whole board.
+
+    What it learns about a pattern in one place holds in every other.
+
+    Args:
+      filters: how many patterns. Each gives its maximum over the board.
+      kernel: the side of a pattern.
+      whole_board: the size of a dense layer on the flattened board.
+      hidden: the sizes of the normalised dense layers that take both.
+    """
+    require_images("pooled_torso", observations)
+    board = Images().with_channels_last(_scaled(observations))
+    found = keras.layers.Conv2D(filters, kernel, 1, "same", activation="relu")(board)
+    anywhere = keras.layers.Flatten()(keras.layers.MaxPooling2D(found.shape[1:3])(found))
+    whole = keras.layers.Dense(whole_board, "relu")(keras.layers.Flatten()(board))
+    x = keras.ops.concatenate([anywhere, whole], axis=1)
+    return _dense_stack(x, hidden, "relu", True, "glorot_uniform")
+
+
+@gin.configurable(denylist=["observations"])
 def mlp_torso(
     observations: Any,
     hidden: Sequence[Size] = (64, 64),

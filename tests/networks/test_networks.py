@@ -122,3 +122,16 @@ def test_still_gain_scales_what_the_frames_share_and_not_their_differences():
     image[0, 0, :2] = [[8, 8], [0, 8]]
     # The still pixel is seen as (2, 2). The other, 4 ± 4, is seen as 1 ± 4, or (-3, 5).
     assert model(image).numpy()[0, :3].tolist() == [8, 12, 0]
+
+
+def test_pooled_torso_knows_a_pattern_wherever_it_is():
+    boards = keras.Input((10, 10, 2))
+    model = keras.Model(boards, networks.pooled_torso(boards, whole_board=5))
+    whole = next(layer for layer in model.layers if getattr(layer, "units", 0) == 5)
+    whole.kernel.assign(np.zeros((200, 5)))
+    here, there, other = given = np.zeros((3, 10, 10, 2), np.float32)
+    here[2, 2, 0] = here[2, 3, 1] = there[6, 5, 0] = there[6, 6, 1] = 255
+    other[2, 2, 0] = other[3, 2, 1] = 255
+    features = model(given).numpy()
+    np.testing.assert_allclose(features[0], features[1], atol=1e-5)
+    assert np.abs(features[0] - features[2]).max() > 0.01
