@@ -1,10 +1,11 @@
-"""Scores minatar.gin, or random play, on MinAtar. Run again, it reuses finished runs."""
+"""The figures of docs/minatar.md. Run again, it reuses finished runs."""
 
 import argparse
+import itertools
 from pathlib import Path
 
 import numpy as np
-from processes import ROOT, Command, train_flags
+from processes import ROOT, Command, iterations, train_flags
 
 from runners.environments import create_gym_environment
 from runners.environments.minatar import SUITE
@@ -14,46 +15,68 @@ _RANDOM_STEPS = 200_000
 
 
 def random_play(game: str) -> float:
-    env, random = create_gym_environment(game), np.random.default_rng(0)
+    env, rng = create_gym_environment(game), np.random.default_rng(0)
     env.reset(seed=0)
     total, steps, episodes = 0.0, 0, 0
     while steps < _RANDOM_STEPS:
         over, episodes = False, episodes + 1
         while not over:
-            _, reward, over, *_ = env.step(random.integers(env.action_space.n))  # type: ignore[attr-defined]
+            _, reward, over, *_ = env.step(rng.integers(env.action_space.n))  # type: ignore[attr-defined]
             total, steps = total + float(reward), steps + 1
         env.reset()
     return total / episodes
 
 
-def papers_dqn(game: str, folder: Path) -> list[float]:
-    """The mean return of the training episodes in the 25,000 steps before each of two marks."""
-    flags = train_flags(["minatar.gin"], folder, "Runner.num_iterations=10", "Runner.threads=1")
-    Command("train", [*flags, f"--game={game}"]).succeed()
+def training_return(folder: Path, mark: int) -> float:
+    """The mean of the episodes that ended in the 25,000 steps before `mark`."""
     episodes = read_episodes(folder)
-    return [
-        episodes["return"][(mark - 25_000 < episodes["step"]) & (episodes["step"] <= mark)].mean()
-        for mark in (250_000, 500_000)
-    ]
+    return episodes["return"][
+        (mark - 25_000 < episodes["step"]) & (episodes["step"] <= mark)
+    ].mean()
+
+
+def train(config: str, game: str, folder: Path, seed: int, *bindings: str) -> None:
+    flags = train_flags([config], folder, "Runner.threads=1", *bindings)
+    Command("train", [*flags, f"--game={game}", f"--seed={seed}"]).succeed()
+
+
+def random(game: str, folder: Path, seed: int) -> list[float]:
+    """Random play on the -v0 id, and on the -v1 id."""
+    return [random_play(f"{game}-v{version}") for version in (0, 1)]
+
+
+def paper(game: str, folder: Path, seed: int) -> list[float]:
+    """The training return of minatar.gin after 250,000 and 500,000 steps."""
+    train("minatar.gin", f"{game}-v0", folder, seed, "Runner.num_iterations=10")
+    return [training_return(folder, mark) for mark in (250_000, 500_000)]
+
+
+def tuned(game: str, folder: Path, seed: int) -> list[float]:
+    """The last evaluation of tuned/minatar.gin, and the seconds of all its iterations."""
+    train("tuned/minatar.gin", f"{game}-v1", folder, seed)
+    rows = iterations(folder)
+    return [float(rows[-1]["eval_return"]), sum(float(row["seconds"]) for row in rows)]
+
+
+def like_the_paper(game: str, folder: Path, seed: int) -> list[float]:
+    """The last training return of tuned/minatar.gin, at epsilon 0.1 on the -v0 id."""
+    train("tuned/minatar.gin", f"{game}-v0", folder, seed, "DQNAgent.epsilon_train=0.1")
+    return [training_return(folder, int(iterations(folder)[-1]["step"]))]
 
 
 def main() -> None:
+    measures = {each.__name__: each for each in (random, paper, tuned, like_the_paper)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--random", action="store_true", help="score random play on each id")
-    parser.add_argument(
-        "--games", default="Breakout,Freeway", help="else train minatar.gin on these"
-    )
+    parser.add_argument("measure", choices=measures)
+    parser.add_argument("--games", default=",".join(game[8:-3] for game in SUITE))
+    parser.add_argument("--seeds", default="100", help="(never tune on 0 to 104)")
     parser.add_argument("--base_dir", type=Path, default=ROOT / "runs/minatar")
     flags = parser.parse_args()
-    if flags.random:
-        for game in SUITE:
-            print(
-                game, *(f"{random_play(game[:-1] + version):.2f}" for version in "01"), flush=True
-            )
-        return
-    for game in flags.games.split(","):
-        returns = papers_dqn(f"MinAtar/{game}-v0", flags.base_dir.absolute() / game)
-        print(game, *(f"{value:.1f}" for value in returns), flush=True)
+    print(measures[flags.measure].__doc__)
+    for game, seed in itertools.product(flags.games.split(","), flags.seeds.split(",")):
+        folder = flags.base_dir.absolute() / flags.measure / game / f"seed{seed}"
+        values = measures[flags.measure](f"MinAtar/{game}", folder, int(seed))
+        print(f"{game}, seed {seed}:", *(f"{value:.2f}" for value in values), flush=True)
 
 
 if __name__ == "__main__":
