@@ -202,7 +202,7 @@ def pooled_torso(
     """
     require_images("pooled_torso", observations)
     board = Images().with_channels_last(_scaled(observations))
-    found = keras.layers.Conv2D(filters, kernel, 1, "same", use_bias=False)(board)
+    found = keras.layers.Conv2D(filters, kernel, 1, "same", activation="relu")(board)
     anywhere = keras.layers.Flatten()(keras.layers.MaxPooling2D(found.shape[1:3])(found))
     whole = keras.layers.Dense(whole_board, "relu")(keras.layers.Flatten()(board))
     x = keras.ops.concatenate([anywhere, whole], axis=1)
