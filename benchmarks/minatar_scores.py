@@ -5,7 +5,7 @@ import itertools
 from pathlib import Path
 
 import numpy as np
-from processes import ROOT, Command, iterations, train_flags
+from processes import ROOT, Command, iterations, score, train_flags
 
 from runners.environments import create_gym_environment
 from runners.environments.minatar import SUITE
@@ -52,10 +52,10 @@ def paper(game: str, folder: Path, seed: int) -> list[float]:
 
 
 def tuned(game: str, folder: Path, seed: int) -> list[float]:
-    """The last evaluation of tuned/minatar.gin, and the seconds of all its iterations."""
+    """The last policy of tuned/minatar.gin over 30 episodes, and the seconds of its iterations."""
     train("tuned/minatar.gin", f"{game}-v1", folder, seed)
-    rows = iterations(folder)
-    return [float(rows[-1]["eval_return"]), sum(float(row["seconds"]) for row in rows)]
+    seconds = sum(float(row["seconds"]) for row in iterations(folder))
+    return [score(folder, "--episodes=30"), seconds]
 
 
 def like_the_paper(game: str, folder: Path, seed: int) -> list[float]:

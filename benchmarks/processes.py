@@ -8,7 +8,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 from tests.processes import ROOT, Command, outcome, train_flags
 
-__all__ = ["ROOT", "Command", "best_score", "iterations", "outcome", "train_flags"]
+__all__ = ["ROOT", "Command", "best_score", "iterations", "outcome", "score", "train_flags"]
 
 
 def iterations(folder: Path) -> list[dict[str, str]]:
@@ -16,7 +16,11 @@ def iterations(folder: Path) -> list[dict[str, str]]:
         return list(csv.DictReader(file))
 
 
+def score(folder: Path, *flags: str) -> float:
+    """The mean return that `runners.evaluate` prints."""
+    output = Command("evaluate", [f"--base_dir={folder}", *flags]).succeed()
+    return float(output.splitlines()[-1].split()[2])
+
+
 def best_score(folder: Path, seed: int) -> float:
-    """The mean return of `runners.evaluate --best --episodes=20`."""
-    flags = [f"--base_dir={folder}", "--best", "--episodes=20", f"--seed={seed}"]
-    return float(Command("evaluate", flags).succeed().splitlines()[-1].split()[2])
+    return score(folder, "--best", "--episodes=20", f"--seed={seed}")
