@@ -12,6 +12,7 @@ from runners.sweeping.cells import Cell, State, lay_out, take_stock
 from runners.sweeping.forking import in_fork
 from runners.sweeping.recipe import Recipe
 from runners.sweeping.request import Request, axes, gin_files
+from runners.system import runtime
 from runners.system.messages import note, say, warn
 
 MAX_CELLS = 100_000
@@ -67,6 +68,7 @@ def check_quickly(request: Request, flag: str = "--configs") -> None:
 
 def checked(request: Request) -> list[Recipe]:
     """Call it in a fork, so that the command does not hold TensorFlow for days."""
+    runtime.import_tensorflow()
     from runners.sweeping import checking
 
     return checking.check(request)

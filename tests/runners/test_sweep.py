@@ -5,6 +5,8 @@ import ipaddress
 import os
 import signal
 import socket
+import subprocess
+import sys
 
 import psutil
 import pytest
@@ -249,3 +251,10 @@ def test_a_killed_workers_cell_resumes_on_the_other_node_and_equals_its_twin(
     assert len({(folder / "episodes.csv").read_bytes() for folder in folders}) == 2
     (row,) = hparams_rows(work / "out")
     assert len(row.sessions) == 2
+
+
+def test_checking_a_grid_prints_none_of_tensorflows_lines(tmp_path):
+    flags = ["--configs=tuned/cartpole.gin", f"--base_dir={tmp_path}", "--dry_run"]
+    command = [sys.executable, "-m", "runners.sweep", *flags]
+    result = subprocess.run(command, capture_output=True, text=True, cwd=ROOT)
+    assert (result.returncode, result.stderr) == (0, "")
