@@ -11,16 +11,25 @@ from runners.tuning.trials import Stage, Trial, Trials
 
 _RANDOM_TRIALS = 8
 _UNPRUNED_TRIALS = 4
+_DRAWS = 100
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 
 
 def propose(trials: Trials, space: Space) -> Trial:
-    """The first few are random. The Tree-structured Parzen Estimator chooses the rest."""
-    number = len(trials.all)
+    """The first few are random. The Tree-structured Parzen Estimator chooses the rest.
+
+    A repeat would train the same seed again, so a random point takes its place.
+    """
+    number, tried = len(trials.all), [trial.point for trial in trials.all]
     sampler = optuna.samplers.TPESampler(n_startup_trials=_RANDOM_TRIALS, seed=number)
-    point = _study(trials, space, sampler).ask(space).params
-    return Trial(number, {key: rounded(point[key], space[key]) for key in space})
+    study, at_random = _study(trials, space, sampler), optuna.samplers.RandomSampler(number)
+    for _ in range(_DRAWS):
+        point = {key: rounded(value, space[key]) for key, value in study.ask(space).params.items()}
+        if point not in tried:
+            break
+        study.sampler = at_random
+    return Trial(number, point)
 
 
 def is_hopeless(trial: Trial, trials: Trials, space: Space) -> bool:

@@ -64,6 +64,16 @@ def test_the_search_closes_in_and_survives_a_resume(tmp_path):
     assert misses[7] < 0.75  # the median of random trials is 1.5
 
 
+def test_no_setting_is_tried_twice_while_others_are_left(tmp_path):
+    grid = space.parse(["A.b=[1,2,3]", "A.c=range(1,4)"])
+    trials = trials_on(tmp_path, "Mine-v0")
+    for _ in range(13):
+        trial = search.propose(trials, grid)
+        trial.stage, trial.finals = Stage.FINISHED, [[trial.point["A.c"]]]
+        trials.all.append(trial)
+    assert len({tuple(trial.point.values()) for trial in trials.all[:12]}) == 12
+
+
 def test_a_trial_below_the_median_is_pruned_once_four_have_finished(tmp_path):
     trials = trials_on(tmp_path, "Mine-v0")
 
