@@ -5,6 +5,7 @@ import itertools
 from pathlib import Path
 
 import numpy as np
+from matplotlib.figure import Figure
 from processes import ROOT, Command, iterations, score, train_flags
 
 from runners.environments import create_gym_environment
@@ -12,6 +13,8 @@ from runners.environments.minatar import SUITE
 from runners.storage.curves import read_episodes
 
 _RANDOM_STEPS = 200_000
+_MARKS = (250_000, 500_000)
+_PAPER = {"Breakout": (6.8, 8.3), "Freeway": (6.8, 34.6)}  # read off its plots, at those steps
 
 
 def random_play(game: str) -> float:
@@ -48,7 +51,7 @@ def random(game: str, folder: Path, seed: int) -> list[float]:
 def paper(game: str, folder: Path, seed: int) -> list[float]:
     """The training return of minatar.gin after 250,000 and 500,000 steps."""
     train("minatar.gin", f"{game}-v0", folder, seed, "Runner.num_iterations=10")
-    return [training_return(folder, mark) for mark in (250_000, 500_000)]
+    return [training_return(folder, mark) for mark in _MARKS]
 
 
 def tuned(game: str, folder: Path, seed: int) -> list[float]:
@@ -64,6 +67,19 @@ def like_the_paper(game: str, folder: Path, seed: int) -> list[float]:
     return [training_return(folder, int(iterations(folder)[-1]["step"]))]
 
 
+def plot(runs: Path, path: Path) -> None:
+    """The curves of the `paper` runs, with the paper's own figures."""
+    figure = Figure(figsize=(8, 3), dpi=110, layout="constrained")
+    steps = range(25_000, _MARKS[-1] + 1, 25_000)
+    for axes, (game, published) in zip(figure.subplots(1, 2), _PAPER.items(), strict=True):
+        for folder in sorted(runs.glob(f"{game}/seed*")):
+            axes.plot(steps, [training_return(folder, step) for step in steps], label=folder.name)
+        axes.plot(_MARKS, published, "ko", label="the paper")
+        axes.set(title=game, xlabel="Steps", ylabel="Training return", xticks=(0, *_MARKS))
+        axes.legend()
+    figure.savefig(path)
+
+
 def main() -> None:
     measures = {each.__name__: each for each in (random, paper, tuned, like_the_paper)}
     parser = argparse.ArgumentParser(description=__doc__)
@@ -71,12 +87,15 @@ def main() -> None:
     parser.add_argument("--games", default=",".join(game[8:-3] for game in SUITE))
     parser.add_argument("--seeds", default="100", help="(never tune on 0 to 104)")
     parser.add_argument("--base_dir", type=Path, default=ROOT / "runs/minatar")
+    parser.add_argument("--figure", type=Path, help="where to draw the curves of `paper`")
     flags = parser.parse_args()
     print(measures[flags.measure].__doc__)
     for game, seed in itertools.product(flags.games.split(","), flags.seeds.split(",")):
         folder = flags.base_dir.absolute() / flags.measure / game / f"seed{seed}"
         values = measures[flags.measure](f"MinAtar/{game}", folder, int(seed))
         print(f"{game}, seed {seed}:", *(f"{value:.2f}" for value in values), flush=True)
+    if flags.figure:
+        plot(flags.base_dir / "paper", flags.figure)
 
 
 if __name__ == "__main__":
