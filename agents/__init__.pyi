@@ -3,6 +3,7 @@ from .control.base import ContinuousAgent as ContinuousAgent
 from .control.sac import SACAgent as SACAgent
 from .dqn.base import DQNAgent as DQNAgent
 from .dqn.base import Prediction as Prediction
+from .dqn.bootstrapped import BootstrappedAgent as BootstrappedAgent
 from .dqn.c51 import C51Agent as C51Agent
 from .dqn.dc import DCAgent as DCAgent
 from .dqn.drq import DrQAgent as DrQAgent
@@ -10,11 +11,17 @@ from .dqn.ez_greedy import EZGreedyAgent as EZGreedyAgent
 from .dqn.fb import FBAgent as FBAgent
 from .dqn.hl_gauss import HLGaussAgent as HLGaussAgent
 from .dqn.iqn import IQNAgent as IQNAgent
+from .dqn.maxmin import MaxminAgent as MaxminAgent
 from .dqn.miim import MIIMAgent as MIIMAgent
 from .dqn.munchausen import MunchausenAgent as MunchausenAgent
+from .dqn.periodic_reset import PeriodicResetAgent as PeriodicResetAgent
 from .dqn.qr import QRAgent as QRAgent
+from .dqn.recurrent import RecurrentAgent as RecurrentAgent
+from .dqn.redo import ReDoAgent as ReDoAgent
 from .dqn.rising_discount import RisingDiscountAgent as RisingDiscountAgent
+from .dqn.rnd import RNDAgent as RNDAgent
 from .dqn.soft_target import SoftTargetAgent as SoftTargetAgent
+from .dqn.spr import SPRAgent as SPRAgent
 from .dqn.weight_decay import WeightDecayAgent as WeightDecayAgent
 from .errors import ConfigError as ConfigError
 from .evolution import EvolutionAgent as EvolutionAgent
@@ -23,3 +30,4 @@ from .protocol import Agent as Agent
 from .task import Observations as Observations
 from .task import Task as Task
 from .task import Transitions as Transitions
+from .turns import Turn as Turn

@@ -12,8 +12,9 @@ from agents.dqn.base import DQNAgent
 from agents.errors import ConfigError
 from agents.protocol import Agent
 from agents.task import Task
-from networks import HeadError, ObservationError
+from networks import HeadError, LayoutError, ObservationError
 from networks.images import ImageError, coming_from
+from replay import ReplayError
 
 
 def _family(cls: type[Agent]) -> type[Agent]:
@@ -43,6 +44,12 @@ def _refuse_clash(a: type[Agent], b: type[Agent]) -> None:
             raise ConfigError(
                 f"{problem} replace {hook}. Remove one, or write a subclass whose {hook} combines"
                 " them."
+            )
+    for x, y in ((a, b), (b, a)):
+        if hooks := [hook for hook in x.exclusive_hooks if not issubclass(x, _owner(y, hook))]:
+            raise ConfigError(
+                f"create_agent.variants cannot stack {b.__name__} on {a.__name__}: {y.__name__}"
+                f" overrides {hooks[0]}, and {x.__name__} would lose its changes. Remove one."
             )
     of_a, of_b = ({c for c in cls.__mro__ if "__init__" in vars(c)} for cls in (a, b))
     shared = _attributes_set_by(of_a - of_b) & _attributes_set_by(of_b - of_a)
@@ -81,13 +88,19 @@ def create_agent(
       agent: the agent's class.
       variants: more subclasses of the same family, stacked on it.
     """
+    if not issubclass(agent, DQNAgent) and (task.action_mask or task.observation_parts):
+        setting = "action_mask" if task.action_mask else "flatten_observations"
+        raise ConfigError(
+            f"Runner.{setting} is for the DQN family, and {agent.__name__} is not of it. Remove"
+            " that binding."
+        )
     notes: list[str] = []
     try:
         with coming_from(task.observation_space, notes.append):
             instance = stack(agent, variants)(task=task)
     except ObservationError as error:
         raise task.mismatch(str(error).splitlines()[0]) from None
-    except (HeadError, ImageError) as error:
+    except (HeadError, ImageError, LayoutError, ReplayError) as error:
         raise ConfigError(str(error)) from None
     for message in notes:
         instance.warn(message)

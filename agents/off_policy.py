@@ -2,7 +2,7 @@
 
 import abc
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any, ClassVar
 
@@ -11,12 +11,13 @@ import numpy as np
 import tensorflow as tf
 from gymnasium import spaces
 
+from agents import masks
 from agents.errors import ConfigError, NonFiniteError
 from agents.graph.acting import on_host
 from agents.protocol import Agent
 from agents.task import Stream, Task, Transitions
 from networks.layers import standardizers
-from replay import Batch, CapacityError, ReplayBuffer
+from replay import Batch, ReplayBuffer, ReplayError
 from replay.drawing import DrawAhead
 
 _FITTING_BYTES = 2**26  # observations beyond this add nothing to a mean and a deviation
@@ -26,7 +27,7 @@ _ALL: Any = slice(None)
 class OffPolicyAgent(Agent):
     """Stores every transition, ticks `_train_step` once for each, and runs `_train_op` compiled."""
 
-    transient: ClassVar[tuple[str, ...]] = ("_bad_losses",)
+    transient: ClassVar[tuple[str, ...]] = ("_bad_losses", "_acted_extras", "_blanks")
     replay: ReplayBuffer
 
     def __init__(
@@ -36,31 +37,37 @@ class OffPolicyAgent(Agent):
         self.gamma = gamma
         self.update_horizon = update_horizon
         self.bootstrap_on_time_limit = bootstrap_on_time_limit
-        self._baked.note(self, "the replay", "gamma", "update_horizon")
         self.updates = 0
         self._unscheduled = 0
+        self._acted_extras: dict[str, Any] = {}  # from `act`, for the `observe` that follows
         self._bad_losses = tf.Variable(0.0, trainable=False)  # of those that no update returned
         discrete = isinstance(task.action_space, spaces.Discrete)
-        self._action_spec = tf.TensorSpec(
-            task.action_space.shape, tf.int32 if discrete else tf.float32
+        self.replay = ReplayBuffer(
+            task.observation_space.shape,
+            task.observation_space.dtype,
+            task.rng(Stream.REPLAY),
+            stack_size=task.stack_size,
+            action_shape=task.action_space.shape or (),
+            action_dtype=np.int32 if discrete else np.float32,
+            update_horizon=update_horizon,
+            gamma=gamma,
         )
-        try:
-            self.replay = ReplayBuffer(
-                task.observation_space.shape,
-                task.observation_space.dtype,
-                task.rng(Stream.REPLAY),
-                stack_size=task.stack_size,
-                action_shape=tuple(self._action_spec.shape),
-                action_dtype=self._action_spec.dtype.as_numpy_dtype,
-                update_horizon=update_horizon,
-                gamma=gamma,
-            )
-        except CapacityError as error:
-            raise ConfigError(str(error)) from None
         if task.overlap:
             self._ahead = DrawAhead()
 
     def observe(self, transitions: Transitions) -> None:
+        extras, self._acted_extras = {**self._acted_extras, **transitions.extras}, {}
+        if self.task.action_mask is not None:
+            extras[masks.NEXT_LEGAL] = masks.of_next_observations(self.task, transitions)
+        transitions = self._prepare_transitions(transitions._replace(extras=extras))
+        try:
+            self._add_to_replay(transitions)
+        except ReplayError as error:
+            raise ConfigError(str(error)) from None
+
+    def _add_to_replay(self, transitions: Transitions) -> None:
+        extras = _with_rows(transitions)
+        self.replay.set_returns(self.gamma, self.update_horizon)
         terminated = transitions.terminated
         if not self.bootstrap_on_time_limit:
             terminated = terminated | transitions.truncated
@@ -73,6 +80,7 @@ class OffPolicyAgent(Agent):
                 transitions.next_observations[i],
                 bool(terminated[i]),
                 bool(transitions.truncated[i]),
+                extras and {name: rows[i] for name, rows in extras.items()},
             )
             self._unscheduled += 1
 
@@ -81,7 +89,14 @@ class OffPolicyAgent(Agent):
         while self._unscheduled:
             self._unscheduled -= 1
             self.steps += 1
-            self._train_step()
+            try:
+                self._train_step()
+            except ReplayError as error:
+                raise ConfigError(str(error)) from None
+
+    def run_update(self) -> None:
+        """Draws a batch and learns from it, for a schedule of one's own."""
+        self._update()
 
     def abandon_episode(self, env_id: int) -> None:
         self.replay.end_episode(env_id)
@@ -94,6 +109,13 @@ class OffPolicyAgent(Agent):
     @abc.abstractmethod
     def _train_step(self) -> None:
         """The schedule. Runs in Python once for each transition, with `self.steps` counting it."""
+
+    def _prepare_transitions(self, transitions: Transitions) -> Transitions:
+        """Runs in Python on steps that the replay is about to store. It may set their extras."""
+        return transitions
+
+    def _after_each_update(self) -> None:
+        """Runs in Python, with `self.updates` counting the update."""
 
     def _prepare_batch(self, batch: Batch) -> Batch:
         """Runs in Python on each batch of NumPy arrays. Shapes and dtypes must stay as they are."""
@@ -112,17 +134,14 @@ class OffPolicyAgent(Agent):
         return (max(step, 0) // period + 1) * period
 
     def _compile_update(self, xla: bool) -> None:
-        size = self.replay.batch_size
-        observations, numbers = self._observation_spec(size), tf.TensorSpec([size])
-        actions = tf.TensorSpec([size, *self._action_spec.shape], self._action_spec.dtype)
-        self._batch_specs = Batch(observations, actions, numbers, numbers, observations, numbers)
-
-        uses_priorities = self.replay.sampler.uses_priorities
+        self._blanks = self.replay.blank_batch().leaves()
+        uses_priorities = any(sampler.uses_priorities for sampler in self.replay.samplers)
         # To read anything back from an accelerator is to wait for it.
         reads_back = uses_priorities or on_host(self.policy_network.weights)
 
         def train_op(*fields: tf.Tensor) -> Any:
-            loss, errors = self._train_op(Batch(*fields))
+            batch = Batch.from_leaves(dict(zip(self._blanks, fields, strict=True)))
+            loss, errors = self._train_op(batch)
             if self.task.diagnostics:
                 self.log("Train/TDError", errors)
             if not reads_back:
@@ -131,12 +150,14 @@ class OffPolicyAgent(Agent):
             errors = [errors] if uses_priorities else []
             return tf.concat([[loss], *errors], axis=0), self._passengers()
 
-        self._run_train_op = self.compile(train_op, *self._batch_specs, xla=xla)
+        specs = (tf.TensorSpec(blank.shape, blank.dtype) for blank in self._blanks.values())
+        self._run_train_op = self.compile(train_op, *specs, xla=xla)
 
     def _update(self) -> None:
         """Samples a batch and learns from it."""
         if not len(self.replay):  # no n-step return is complete yet
             return
+        self.replay.set_returns(self.gamma, self.update_horizon)
         if not self.updates:
             self._fit_standardizers()
         if self.task.overlap:
@@ -152,9 +173,12 @@ class OffPolicyAgent(Agent):
                 raise NonFiniteError("The loss", self.steps)
             # A slot that was overwritten since keeps the priority of its new transition.
             if len(results) > 1 and len(slots := slots[held]):
-                self.replay.sampler.update(slots, results[1:][held])
+                for sampler in self.replay.samplers:
+                    if sampler.uses_priorities:
+                        sampler.update(slots, results[1:][held])
             self._receive(passengers)
         self.updates += 1
+        self._after_each_update()
 
     def _passengers(self) -> list[tf.Tensor]:
         """Traced after `_train_op`: tensors that the same call brings back for `_receive`."""
@@ -163,23 +187,25 @@ class OffPolicyAgent(Agent):
     def _receive(self, passengers: list[np.ndarray]) -> None:
         pass
 
-    def _prepared(self, drawn: Batch) -> Batch:
+    def _prepared(self, drawn: Batch) -> Iterable[np.ndarray]:
         """What `_prepare_batch` makes of it, held to the shapes that the update was traced for."""
         batch = self._prepare_batch(drawn)
-        if batch is drawn:
-            return batch
         if not isinstance(batch, Batch):
             raise ConfigError("_prepare_batch must return a Batch, such as batch._replace(...).")
-        fields = []
-        for name, value, spec in zip(Batch._fields, batch, self._batch_specs, strict=True):
-            value, dtype = np.asarray(value), np.dtype(spec.dtype.as_numpy_dtype)
-            if value.shape != tuple(spec.shape) or (value.dtype.kind == "f" != dtype.kind):
+        leaves = drawn.leaves()
+        for name, value in () if batch is drawn else batch.leaves().items():
+            if name not in self._blanks:
+                raise ConfigError(
+                    f"_prepare_batch returned {name}, which the replay does not have."
+                )
+            value, blank = np.asarray(value), self._blanks[name]
+            if value.shape != blank.shape or (value.dtype.kind == "f" != blank.dtype.kind):
                 raise ConfigError(
                     f"_prepare_batch returned {name} as {value.dtype} {value.shape}, but the update"
-                    f" takes {dtype} {tuple(spec.shape)}. Change those in _train_op instead."
+                    f" takes {blank.dtype} {blank.shape}. Change those in _train_op instead."
                 )
-            fields.append(value.astype(dtype, copy=False))
-        return Batch(*fields)
+            leaves[name] = value
+        return [leaves[name] for name in self._blanks]
 
     def _fit_standardizers(self) -> None:
         layers = [layer for network in self._networks() for layer in standardizers(network)]
@@ -196,3 +222,17 @@ class OffPolicyAgent(Agent):
                     " network. Bind mlp_torso.standardize = False."
                 )
             layer.fit(observations)
+
+
+def _with_rows(transitions: Any) -> Any:
+    """The extras of what `_prepare_transitions` returned, once that proves sound."""
+    if not isinstance(transitions, Transitions):
+        raise ConfigError("_prepare_transitions must return them, as in transitions._replace(...).")
+    count = len(transitions.env_ids)
+    for name, rows in (("rewards", transitions.rewards), *transitions.extras.items()):
+        if np.shape(rows)[:1] != (count,):
+            raise ConfigError(
+                f"{name!r} of the transitions has shape {np.shape(rows)}. Give it a row for each"
+                f" of the {count} environments."
+            )
+    return transitions.extras

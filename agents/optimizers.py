@@ -2,12 +2,13 @@
 
 import abc
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any, ClassVar, TypeAlias
 
 import gin
 import keras
+import numpy as np
 import tensorflow as tf
 
 from agents.errors import ConfigError
@@ -30,12 +31,31 @@ class Optimizer(abc.ABC):
     def apply(self, gradients: Sequence[tf.Tensor | None], variables: Sequence[Any]) -> None:
         """Takes one step down the gradients."""
 
+    def minimize(self, loss_fn: Callable[[], tf.Tensor], variables: Sequence[Any]) -> tf.Tensor:
+        """Takes one step on the mean of what `loss_fn` gives, and returns that."""
+        with tf.GradientTape() as tape:
+            losses = loss_fn()
+            loss = tf.reduce_mean(losses)
+        self.apply(tape.gradient(loss, variables), variables)
+        return losses
+
+    def clear(self, index: int, where: np.ndarray) -> None:
+        """Puts the state of some entries of variable number `index` back to its start."""
+        for slot, start in self._slots_of(index):
+            slot.assign(np.where(where, np.float32(start), slot.numpy()))
+
+    def _slots_of(self, index: int) -> Iterable[tuple[Any, float]]:
+        """That variable's state, each part with its starting value."""
+        raise ConfigError(f"{type(self).__name__} cannot clear its state. Use @FusedAdam().")
+
 
 AnyOptimizer: TypeAlias = Optimizer | keras.optimizers.Optimizer
 OptimizerSetting: TypeAlias = AnyOptimizer | Callable[[], AnyOptimizer]
 
 
 class _Fused(Optimizer):
+    transient: ClassVar[tuple[str, ...]] = ("_starts",)
+
     def __init__(self, learning_rate: LearningRate, global_clipnorm: float | None) -> None:
         self.learning_rate = learning_rate
         self.global_clipnorm = global_clipnorm
@@ -43,6 +63,7 @@ class _Fused(Optimizer):
         self.slots: list[list[tf.Variable]] = []
 
     def _create_slots(self, variables: Sequence[Any], *initial_values: float) -> None:
+        self._starts = initial_values
         self.slots = [
             [tf.Variable(tf.fill(variable.shape, value), False) for value in initial_values]
             for variable in variables
@@ -58,6 +79,9 @@ class _Fused(Optimizer):
             if gradient is not None:
                 step(variable.handle, tf.convert_to_tensor(gradient), *(s.handle for s in slots))
         self.iterations.assign_add(1, read_value=False)
+
+    def _slots_of(self, index: int) -> Iterable[tuple[Any, float]]:
+        return zip(self.slots[index], self._starts, strict=True)
 
     @abc.abstractmethod
     def _step(self, rate: tf.Tensor, count: tf.Tensor) -> Callable[..., Any]:
@@ -160,18 +184,33 @@ class FusedRMSProp(_Fused):
 
 
 class _KerasOptimizer(Optimizer):
+    transient = ("_slots",)
+
     def __init__(self, optimizer: keras.optimizers.Optimizer) -> None:
         self.keras_optimizer = optimizer
 
     def build(self, variables: Sequence[Any]) -> None:
         self.keras_optimizer.build(list(variables))
+        # Keras keeps each kind of state in a list, in the order of the variables.
+        lists = (each for each in vars(self.keras_optimizer).values() if isinstance(each, list))
+        own = set(map(id, self.keras_optimizer.variables))
+        kinds = [
+            slots
+            for slots in lists
+            if all(id(slot) in own for slot in slots)
+            and [slot.shape for slot in slots] == [variable.shape for variable in variables]
+        ]
+        self._slots = [[(slot, slot.numpy().flat[0]) for slot in kind] for kind in kinds]
+
+    def _slots_of(self, index: int) -> Iterable[tuple[Any, float]]:
+        return [kind[index] for kind in self._slots]
 
     def apply(self, gradients: Sequence[tf.Tensor | None], variables: Sequence[Any]) -> None:
         self.keras_optimizer.apply(list(gradients), list(variables))
 
 
 def create_optimizer(setting: OptimizerSetting) -> Optimizer:
-    """Accepts one of ours or one of Keras', bound with or without `()`."""
+    """Accepts one of ours or one of Keras', bound with or without `()`. Call its `build` next."""
     kinds = (Optimizer, keras.optimizers.Optimizer)
     optimizer = setting if isinstance(setting, kinds) else setting()
     if isinstance(optimizer, keras.optimizers.Optimizer):

@@ -40,6 +40,8 @@ class Agent(abc.ABC):
     )
     replacing_hooks: ClassVar[tuple[str, ...]] = ()
     """Hooks that only one of several stacked variants may override."""
+    exclusive_hooks: ClassVar[tuple[str, ...]] = ()
+    """Hooks that no variant which is stacked with this one may override."""
     overruled_settings: ClassVar[tuple[str, ...]] = ()
     """`Runner` settings that this agent decides for itself."""
     idle_settings: ClassVar[tuple[str, ...]] = ()
@@ -124,7 +126,7 @@ class Agent(abc.ABC):
             self.warn(
                 f"self.{name} has changed, but {reader} keeps what it was at the start. Keep a"
                 " changing number in a tf.Variable, and give a network new weights with"
-                " set_weights. gamma and update_horizon can only be bound."
+                " set_weights."
             )
         return self._metrics.drain()
 
@@ -161,6 +163,7 @@ class Agent(abc.ABC):
         return {}
 
     def _observation_spec(self, batch_size: int | None = None) -> tf.TensorSpec:
+        """For `compile`: a batch of observations, by default of any size."""
         space = self.task.observation_space
         return tf.TensorSpec((batch_size, *space.shape), space.dtype)
 

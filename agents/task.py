@@ -1,15 +1,17 @@
 """What an agent is told: the task, and batches of observations and transitions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import NamedTuple
+from types import MappingProxyType
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
 
 from agents.errors import ConfigError
 from agents.settings import NO_BOUND
+from replay.annexed import Annexed
 
 Policy = Callable[[np.ndarray], np.ndarray]
 """A batch of observations -> a batch of actions."""
@@ -48,6 +50,10 @@ class Task:
     """Whether each `learn` comes one step late, while the environments take the next."""
     diagnostics: bool = False
     """Whether to log the values that take time to compute."""
+    action_mask: str | None = None
+    """The key in `info` that holds the legal actions."""
+    observation_parts: spaces.Dict | None = None
+    """The space that observations were flattened from, if networks are to get them as a dict."""
 
     def rng(self, stream: Stream) -> np.random.Generator:
         return np.random.default_rng(seed_sequence(self.seed, stream))
@@ -74,16 +80,25 @@ class Task:
         return self.action_space.low, self.action_space.high
 
 
-class Observations(NamedTuple):
-    """One observation from each of N environments."""
+Infos = Sequence[Mapping[str, Any]]
+"""One `info` for each environment. Read them before the environments step again."""
 
+
+class _Observations(NamedTuple):
     env_ids: np.ndarray
     values: np.ndarray
 
 
-class Transitions(NamedTuple):
-    """One step in each of N environments. Every field has N rows."""
+class Observations(Annexed, _Observations):  # type: ignore[misc]
+    """One observation from each of N environments."""
 
+    annex = ("first", "infos")
+    first: np.ndarray | None = None
+    """Which of them begin an episode, [N]. None says that all do."""
+    infos: Infos | None = None
+
+
+class _Transitions(NamedTuple):
     env_ids: np.ndarray
     observations: np.ndarray
     actions: np.ndarray
@@ -95,3 +110,41 @@ class Transitions(NamedTuple):
     truncated: np.ndarray
     """A time limit ended the episode."""
     episode_over: np.ndarray
+
+
+class Transitions(Annexed, _Transitions):  # type: ignore[misc]
+    """One step in each of N environments. Every field has N rows."""
+
+    annex = ("infos", "extras")
+    infos: Infos | None = None
+    """What came with `next_observations`."""
+    extras: Mapping[str, Any] = MappingProxyType({})
+    """By name, the values that the replay stores with these steps."""
+
+
+class Actor:
+    """A policy as the runner uses it: it is told where episodes begin, and may remember.
+
+    Called with an array, as any `Policy`, it takes each row for the start of an episode.
+    """
+
+    remembers = False
+
+    def __init__(self, policy: Policy) -> None:
+        self._policy = policy
+
+    @staticmethod
+    def of(policy: Policy) -> "Actor":
+        return policy if isinstance(policy, Actor) else Actor(policy)
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        return self.act(Observations(np.arange(len(values)), values))
+
+    def act(self, observations: Observations) -> np.ndarray:
+        return self._policy(observations.values)
+
+    def get_state(self) -> dict[str, np.ndarray]:
+        return {}
+
+    def set_state(self, state: dict[str, np.ndarray]) -> None:
+        pass

@@ -20,7 +20,7 @@ class AdvantageAgent(DQNAgent):
         self.gap_weight = alpha
 
     def _target(self, batch: Batch) -> tf.Tensor:
-        q = self.target_network(batch.observations)
+        q = self._q_values(self._outputs(self.target_network, batch.observations))
         gap = tf.reduce_max(q, axis=1) - chosen(q, batch.actions)
         self.log("Train/ActionGap", gap)
         return super()._target(batch) - self.gap_weight * gap

@@ -9,6 +9,8 @@ from networks.control import (
 from networks.heads import dueling_head, linear_head
 from networks.images import Images
 from networks.layers import NoisyDense, Standardize, decorrelation
+from networks.layout import HiddenLayer, LayoutError, hidden_layers, torso_of
+from networks.parts import dict_torso, split
 from networks.q_network import HeadError, cosine_embedding, q_network
 from networks.torsos import (
     ObservationError,
@@ -23,7 +25,9 @@ from networks.torsos import (
 
 __all__ = [
     "HeadError",
+    "HiddenLayer",
     "Images",
+    "LayoutError",
     "NoisyDense",
     "ObservationError",
     "Standardize",
@@ -32,10 +36,12 @@ __all__ = [
     "cosine_embedding",
     "decorrelation",
     "deterministic_actor",
+    "dict_torso",
     "dueling_head",
     "evolution_policy",
     "fourier_torso",
     "gaussian_actor",
+    "hidden_layers",
     "impala_torso",
     "linear_head",
     "minatar_torso",
@@ -43,4 +49,6 @@ __all__ = [
     "nature_torso",
     "pooled_torso",
     "q_network",
+    "split",
+    "torso_of",
 ]

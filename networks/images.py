@@ -11,7 +11,7 @@ import keras
 import numpy as np
 from annotated_types import Gt
 
-from networks.layers import Standardize
+from networks.layers import Part, Standardize
 
 _LARGEST_PIXEL = 2**16
 _MOST_CHANNELS = 16
@@ -74,8 +74,9 @@ class Images:
         layer = images._keras_history.operation
         if isinstance(layer, Standardize):
             return 1.0
+        space = layer.space if isinstance(layer, Part) else space
         largest = float(max(np.abs(bound.astype(float)).max() for bound in (space.low, space.high)))
-        if not isinstance(layer, keras.layers.InputLayer | keras.layers.Identity):
+        if not isinstance(layer, keras.layers.InputLayer | keras.layers.Identity | Part):
             if largest != 255:
                 warn(
                     f"The pixels go up to {largest:g}, but pass through your own layers. After"

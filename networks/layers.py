@@ -25,6 +25,45 @@ class Scale(keras.layers.Layer):
         return ops.cast(inputs, self.compute_dtype) * self.factor
 
 
+class Part(keras.layers.Layer):
+    """The values of the `Box` `space` that lie from `start` on in a flat observation."""
+
+    def __init__(self, start: int, space: Any) -> None:
+        super().__init__(dtype="float32")
+        self.start = start
+        self.space = space
+
+    def call(self, flat: Any) -> Any:
+        values = flat[:, self.start : self.start + self.space.low.size]
+        dtype = "uint8" if self.space.dtype == np.uint8 else "float32"
+        return ops.cast(ops.reshape(values, (-1, *self.space.shape)), dtype)
+
+
+class Core(keras.layers.Layer):
+    """A GRU over T steps of B sequences, which holds its state through the steps that are not real.
+
+    Features, [B * T, F], the state, [B, size], and `real`, [B, T] -> [B * T, size], and the state.
+    """
+
+    def __init__(self, size: int) -> None:
+        super().__init__(dtype="float32")
+        self.cell = keras.layers.GRUCell(size, dtype="float32")
+
+    def build(self, features_shape: Any) -> None:
+        self.cell.build(features_shape)
+
+    def call(self, features: Any, state: Any, real: Any) -> Any:
+        steps = tf.unstack(tf.reshape(features, (-1, real.shape[1], features.shape[1])), axis=1)
+        states = []
+        for step, counts in zip(steps, tf.unstack(real[..., None], axis=1), strict=True):
+            state = tf.where(counts, self.cell.call(step, [state])[0], state)
+            states.append(state)
+        return tf.reshape(tf.stack(states, axis=1), (-1, self.cell.units)), state
+
+    def compute_output_shape(self, features_shape: Any) -> Any:
+        return (None, self.cell.units), (None, self.cell.units)
+
+
 class MotionConv2D(keras.layers.Conv2D):
     """A convolution of stacked frames that sees what they have in common at `still_gain`.
 

@@ -10,6 +10,9 @@ import numpy as np
 from keras import ops
 
 from networks.heads import Head, linear, linear_head
+from networks.layers import Core
+from networks.layout import LayoutError
+from networks.parts import split
 from networks.torsos import Initializer, Torso, nature_torso
 
 
@@ -27,6 +30,8 @@ def q_network(
     feature_loss: Callable[[Annotated[Any, "features"]], Any] | None = None,
     atoms: int | None = None,
     quantile_embedding_dim: int | None = None,
+    memory_size: int | None = None,
+    observation_parts: Any = None,
 ) -> keras.Model:
     """Observations -> action values, [B, A], or what a distributional agent asks for.
 
@@ -37,26 +42,56 @@ def q_network(
       atoms: makes the outputs [B, A, atoms].
       quantile_embedding_dim: makes the model take (observations, fractions), the second [B, N],
         and give the return at each fraction, [B, A, N].
+      memory_size: puts a GRU before the head. The model then takes the observations of T steps of
+        B sequences, [B * T, ...], the state, [B, memory_size], and which steps are real, [B, T].
+        It gives the outputs, [B * T, ...], and the state after them.
+      observation_parts: the `Dict` space of the flat observations. The torso then gets a dict.
     """
     observations = keras.Input(observation_shape, dtype=observation_dtype)
-    features = torso(observations)
-    if feature_loss is not None:
-        features = feature_loss(features)
+    features = _features(torso, observations, observation_parts)
+    x = features if feature_loss is None else feature_loss(features)
     if quantile_embedding_dim is not None:
         fractions = keras.Input((None,), dtype="float32")
-        embedded = cosine_embedding(fractions, features.shape[-1], quantile_embedding_dim)
-        mixed = ops.cast(features, "float32")[:, None, :] * embedded
+        embedded = cosine_embedding(fractions, x.shape[-1], quantile_embedding_dim)
+        mixed = ops.cast(x, "float32")[:, None, :] * embedded
         # The head sees each pair of an observation and a fraction as one row.
-        rows = head(ops.reshape(mixed, (-1, features.shape[-1])), num_actions)
-        return keras.Model((observations, fractions), _ByObservation()(rows, fractions))
+        rows = head(ops.reshape(mixed, (-1, x.shape[-1])), num_actions)
+        model = keras.Model((observations, fractions), _ByObservation()(rows, fractions))
+    elif memory_size is not None:
+        state, real = keras.Input((memory_size,)), keras.Input((None,), dtype="bool")
+        x, after = Core(memory_size)(x, state, real)
+        model = keras.Model(
+            (observations, state, real), (_head(head, x, num_actions, atoms), after)
+        )
+    else:
+        model = keras.Model(observations, _head(head, x, num_actions, atoms))
+    model.features = features
+    return model
+
+
+def _features(torso: Torso, observations: Any, parts: Any) -> Any:
+    if parts is None:
+        return torso(observations)
+    try:
+        return torso(split(observations, parts))
+    except AttributeError as error:
+        if "'dict' object" not in str(error):
+            raise
+        raise LayoutError(
+            "With Runner.flatten_observations = False, the torso gets a dict, which this one does"
+            " not take. Bind q_network.torso = @dict_torso."
+        ) from None
+
+
+def _head(head: Head, features: Any, num_actions: int, atoms: int | None) -> Any:
     if atoms is None:
-        return keras.Model(observations, head(features, num_actions))
+        return head(features, num_actions)
     if "atoms" not in inspect.signature(head).parameters:
         raise HeadError(
             f"q_network.head gives one value for each action, but this agent needs {atoms}. Give"
             " the head a parameter `atoms`, and return [batch, actions, atoms]."
         )
-    return keras.Model(observations, head(features, num_actions, atoms=atoms))  # type: ignore[call-arg]
+    return head(features, num_actions, atoms=atoms)  # type: ignore[call-arg]
 
 
 @gin.configurable(allowlist=["initializer"])

@@ -1,6 +1,8 @@
 """Remembering: frame storage, n-step assembly and samplers. NumPy only."""
 
-from replay.buffer import Batch, CapacityError, ReplayBuffer
+from replay.batch import Batch
+from replay.buffer import CapacityError, ReplayBuffer
+from replay.extras import ReplayError
 from replay.samplers import PrioritizedSampler, Sampler, UniformSampler
 from replay.segments import Segment
 
@@ -9,6 +11,7 @@ __all__ = [
     "CapacityError",
     "PrioritizedSampler",
     "ReplayBuffer",
+    "ReplayError",
     "Sampler",
     "Segment",
     "UniformSampler",

@@ -6,7 +6,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from replay.buffer import Batch, ReplayBuffer
+from replay.batch import Batch
+from replay.buffer import ReplayBuffer
 
 T = TypeVar("T")
 

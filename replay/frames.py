@@ -155,6 +155,10 @@ class FrameStore:
                 np.stack([planes[number] for number in stack], axis=-1, out=out)
         return result
 
+    def blank(self, shape: tuple[int, ...]) -> np.ndarray:
+        """Observations of zeros, [*shape, ...], that take no memory."""
+        return np.broadcast_to(self._dtype.type(0), (*shape, *self._shape))
+
     def bytes_per_frame(self, samples: Sequence[np.ndarray] = ()) -> float:
         """What frames like those of `samples` take here; without samples, the worst case."""
         if isinstance(self.log, Ring):

@@ -65,7 +65,9 @@ class Ring:
         self._resize(max(len(self.rows), state["stop"] - state["start"]))
         for segment in state["segments"]:
             rows = segment.arrays()["rows"]
-            self.rows[np.arange(self.stop, self.stop + len(rows)) % len(self.rows)] = rows
+            # Records of an earlier format have fewer fields. The others stay 0.
+            places = self.rows[list(rows.dtype.names)] if rows.dtype.names else self.rows
+            places[np.arange(self.stop, self.stop + len(rows)) % len(self.rows)] = rows
             self.stop += len(rows)
 
     def _export(self, start: int, stop: int) -> Arrays:

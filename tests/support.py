@@ -105,13 +105,14 @@ def linear_agent(cls, online, target, batch_size=1, **settings):
     return agent
 
 
-def batch(actions, rewards, discounts, weights=None):
+def batch(actions, rewards, discounts, weights=None, **extras):
     """Tensors, with zero observations."""
     zeros = tf.zeros([len(actions), 2])
     numbers = [
         tf.constant(x, tf.float32) for x in (rewards, discounts, weights or [1] * len(actions))
     ]
-    return Batch(zeros, tf.constant(actions), numbers[0], numbers[1], zeros, numbers[2])
+    extras = {name: tf.constant(value) for name, value in extras.items()}
+    return Batch(zeros, tf.constant(actions), *numbers[:2], zeros, numbers[2], extras=extras)
 
 
 def transitions(observation, action, reward, count=1, truncated=False):

@@ -1,7 +1,6 @@
 """DQN (Mnih et al., 2015) as Dopamine has it, with a hook for each part of the algorithm."""
 
-import inspect
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Literal, NamedTuple
 
 import gin
@@ -10,7 +9,8 @@ import numpy as np
 import tensorflow as tf
 from gymnasium import spaces
 
-from agents import losses
+from agents import losses, masks, resets
+from agents.building import call_factory
 from agents.errors import ConfigError
 from agents.graph.acting import ActionValues
 from agents.graph.precision import Precision, bfloat16_is_native, computing_in
@@ -19,6 +19,7 @@ from agents.optimizers import FusedRMSProp, OptimizerSetting, create_optimizer
 from agents.schedules import EpsilonFn, linearly_decaying_epsilon, without_gin
 from agents.settings import Count, Fraction, Positive, PositiveInt
 from agents.task import Observations, Policy, Task
+from agents.turns import Evaluator, Memory, Turn, epsilon_greedy, take_turn
 from networks import q_network
 from networks.images import coming_from
 from networks.layers import without_noise
@@ -69,7 +70,12 @@ class DQNAgent(OffPolicyAgent):
         "_outputs", "_q_values", "_next_action", "_target", "_loss", "_priority", "_sync_op",
     )  # fmt: skip
     minimises_added_losses = False
-    transient: ClassVar[tuple[str, ...]] = ("gradient_steps", "_noise_in_evaluation")
+    update_with_xla: ClassVar[bool] = True
+    transient: ClassVar[tuple[str, ...]] = (
+        "gradient_steps", "_noise_in_evaluation", "_precision", "_network_factory",
+    )  # fmt: skip
+    _env_memory: Memory | None = None
+    _more_targets: tuple[tuple[keras.Layer, keras.Layer], ...] = ()
 
     def __init__(
         self,
@@ -121,11 +127,13 @@ class DQNAgent(OffPolicyAgent):
                 "DQNAgent.precision is 'bfloat16', which this processor can only emulate."
                 " 'float32' will be much faster."
             )
-        with computing_in(precision), coming_from(task.observation_space, self.warn):
-            self.online_network = self._create_network(network)
-            self.target_network = (
-                self._create_network(network) if use_target_network else self.online_network
-            )
+        if task.action_mask is not None:
+            self.replay.add_extra(masks.LEGAL, [self.num_actions], bool, with_next=True)
+        self._precision, self._network_factory = precision, network
+        self.online_network = self._another_network()
+        self.target_network = self.online_network
+        if use_target_network:
+            self.target_network = self._another_network()
         self.optimizer = create_optimizer(optimizer)
         self._action_values = ActionValues(self.online_network.weights, self._sees_images)
 
@@ -141,11 +149,15 @@ class DQNAgent(OffPolicyAgent):
         self.build()
         epsilon = self.epsilon
         self.log("Train/Epsilon", epsilon)
-        values = self._action_values.in_training
-        return self._choose(values, observations.values, epsilon, self._exploration_rng)
+        actions, self._acted_extras = take_turn(
+            self._actions_for, observations, self.task, self._env_memory, True, epsilon,
+            self._exploration_rng,
+        )  # fmt: skip
+        return actions
 
     def policy(self, rng: np.random.Generator) -> Policy:
-        return lambda values: self._choose(self.q_values, values, self.epsilon_eval, rng)
+        self.build()
+        return Evaluator(self, self._env_memory.initial if self._env_memory else {}, rng)
 
     def q_values(
         self, observations: np.ndarray, rng: np.random.Generator | None = None
@@ -154,38 +166,37 @@ class DQNAgent(OffPolicyAgent):
         self.build()
         return self._evaluation_values(observations, rng)
 
-    def expected_returns(self, observations: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        return self.q_values(observations, rng).max(axis=1)
+    def expected_returns(
+        self, observations: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray | None:
+        return None if self._needs_context else self.q_values(observations, rng).max(axis=1)
 
-    def _choose(
-        self,
-        q_values: Callable[[np.ndarray, np.random.Generator], np.ndarray],
-        observations: np.ndarray,
-        epsilon: float,
-        rng: np.random.Generator,
-    ) -> np.ndarray:
-        draws = rng.random(len(observations)).tolist()
-        explorers = [i for i, draw in enumerate(draws) if draw < epsilon]
-        if len(explorers) == len(draws):
-            return rng.integers(self.num_actions, size=len(draws))
-        q = q_values(observations, rng)
-        if self.softmax_temperature is not None:
-            q = q / self.softmax_temperature + rng.gumbel(size=q.shape)
-        actions = q.argmax(axis=1)
-        if explorers:
-            actions[explorers] = rng.integers(self.num_actions, size=len(explorers))
-        return actions
+    # Hooks that run in Python. `OffPolicyAgent` has those on transitions, batches and updates.
 
-    # Hooks that run in Python. `_prepare_batch` is inherited.
+    def _actions_for(self, turn: Turn) -> np.ndarray:
+        """An action for each environment, [N], in training and in evaluation."""
+        values = self._action_values.in_training if turn.training else self.q_values
+        return epsilon_greedy(turn, values, self.num_actions, self.softmax_temperature)
+
+    def _create_network(self, factory: Callable[..., keras.Model]) -> keras.Model:
+        """The online network, the target network, or new values for a reset."""
+        network = call_factory(factory, self._network_arguments(), type(self).__name__)
+        if not network.built:
+            space = self.task.observation_space
+            self._outputs(network, tf.zeros((2, *space.shape), space.dtype))
+        return network
 
     def _network_arguments(self) -> dict[str, Any]:
         """What the `network` function is offered. The constructor calls this."""
-        space = self.task.observation_space
+        space, parts = self.task.observation_space, self.task.observation_parts
         return {
             "num_actions": self.num_actions,
             "observation_shape": space.shape,
             "observation_dtype": str(space.dtype),
-        }
+        } | ({"observation_parts": parts} if parts else {})
+
+    def _after_weight_reset(self, weight: Any, where: np.ndarray) -> None:
+        """Those entries of an online weight are new. Forget what was kept about them."""
 
     def _train_step(self) -> None:
         if self.steps > self.min_replay_history:
@@ -193,8 +204,7 @@ class DQNAgent(OffPolicyAgent):
                 for _ in range(self.gradient_steps):
                     self._update()
             if self.steps % self.target_update_period == 0 and self.use_target_network:
-                self._run_sync_op()
-                self.syncs += 1
+                self._sync_targets()
 
     def _first_steps(self) -> dict[str, int]:
         warm_up = self.min_replay_history
@@ -208,6 +218,7 @@ class DQNAgent(OffPolicyAgent):
 
     def _train_op(self, batch: Batch) -> tuple[tf.Tensor, tf.Tensor]:
         targets = tf.nest.map_structure(tf.stop_gradient, self._target(batch))
+        masks.require_read(batch, type(self).__name__)
         variables = self.trainable_variables
         with tf.GradientTape() as tape:
             outputs = self._outputs(self.online_network, batch.observations, training=True)
@@ -251,7 +262,7 @@ class DQNAgent(OffPolicyAgent):
         if self.double:
             outputs = self._outputs(self.online_network, batch.next_observations)
             next_q_values = self._q_values(outputs)
-        return tf.argmax(next_q_values, axis=1, output_type=tf.int32)
+        return tf.argmax(masks.legal_only(next_q_values, batch), axis=1, output_type=tf.int32)
 
     def _target(self, batch: Batch) -> tf.Tensor:
         """What each chosen action's value should have been, [B]."""
@@ -281,6 +292,58 @@ class DQNAgent(OffPolicyAgent):
 
     # What hooks build on.
 
+    def run_sync(self) -> None:
+        """Moves the target networks, for a schedule of one's own."""
+        self._sync_targets()
+
+    def _sync_targets(self) -> None:
+        self._run_sync_op()
+        self.syncs += 1
+
+    def add_state(self, name: str, initial: Any) -> None:
+        """Gives `turn.state[name]` a row for each environment, `initial` as an episode begins."""
+        declared = self._env_memory.initial if self._env_memory else {}
+        if self._built or name in declared:
+            raise ConfigError(f"add_state({name!r}) must be called once, in the constructor.")
+        self._env_memory = Memory(declared | {name: np.array(initial)})
+
+    def add_target(self, network: keras.Layer, target: keras.Layer) -> None:
+        """Has each sync move `target` towards `network`, as it moves the target network."""
+        if [w.shape for w in network.weights] != [w.shape for w in target.weights] or self._built:
+            raise ConfigError("add_target takes two built networks of one shape, in a constructor.")
+        self._more_targets += ((network, target),)
+
+    def new_network(self) -> keras.Model:
+        """One more like the online network, with weights of its own."""
+        return self._another_network()
+
+    def _another_network(self) -> keras.Model:
+        with computing_in(self._precision), coming_from(self.task.observation_space, self.warn):
+            return self._create_network(self._network_factory)
+
+    def reset_weights(
+        self, weights: Iterable[Any], keep: float = 0.0, in_target: bool = False
+    ) -> None:
+        """Moves online weights to new initial values, but for the share `keep`."""
+        self._apply_reset([resets.Change(weight, keep, 1 - keep) for weight in weights], in_target)
+
+    def reset_units(self, units: Mapping[keras.Layer, np.ndarray]) -> None:
+        """Gives the chosen units of online layers new inputs, and outputs of 0."""
+        self._apply_reset(list(resets.of_units(self.online_network, units)), in_target=False)
+
+    def _apply_reset(self, changes: Sequence[resets.Change], in_target: bool) -> None:
+        fresh, online = self._another_network().weights, self.online_network.weights
+        trained = self.trainable_variables
+        for change in changes:
+            if (i := resets.position(change.weight, online)) is None:
+                raise ConfigError("reset_weights takes weights of self.online_network alone.")
+            change.apply(change.weight, fresh[i])
+            if in_target and self.use_target_network:
+                change.apply(self.target_network.weights[i], fresh[i])
+            if (i := resets.position(change.weight, trained)) is not None:
+                self.optimizer.clear(i, change.where)
+            self._after_weight_reset(change.weight, change.where)
+
     @property
     def trainable_variables(self) -> list[Any]:
         """What the optimizer moves. Extend it to train a variant's own weights too."""
@@ -300,8 +363,9 @@ class DQNAgent(OffPolicyAgent):
         self._copy_to_target()
 
     def _weight_pairs(self) -> Iterator[tuple[Any, Any]]:
-        """Each weight of the online network, with its twin in the target network."""
-        return zip(self.online_network.weights, self.target_network.weights, strict=True)
+        """Each weight of the online network, or of one given to `add_target`, with its twin."""
+        for network, target in ((self.online_network, self.target_network), *self._more_targets):
+            yield from zip(network.weights, target.weights, strict=True)
 
     def _copy_to_target(self) -> None:
         for online, target in self._weight_pairs():
@@ -312,25 +376,13 @@ class DQNAgent(OffPolicyAgent):
 
     @property
     def _sees_images(self) -> bool:
-        return len(self.task.observation_space.shape) > 1
+        parts = (self.task.observation_parts or {"": self.task.observation_space}).values()
+        return any(len(space.shape or ()) > 1 for space in parts)
 
-    def _create_network(self, factory: Callable[..., keras.Model]) -> keras.Model:
-        space, offered = self.task.observation_space, self._network_arguments()
-        constructor = inspect.getattr_static(factory, "__init__")
-        taken = inspect.signature(constructor if inspect.isclass(factory) else factory).parameters
-        if missing := offered.keys() - DQNAgent._network_arguments(self).keys() - taken.keys():
-            raise ConfigError(
-                f"DQNAgent.network must take {' and '.join(sorted(missing))} to serve"
-                f" {type(self).__name__}. Add that parameter, or bind @q_network."
-            )
-        network = factory(**{name: offered[name] for name in offered if name in taken})
-        if not isinstance(network, keras.Layer):
-            raise ConfigError(
-                f"DQNAgent.network must return a Keras model, but returned {network!r:.80}."
-            )
-        if not network.built:
-            self._outputs(network, tf.zeros((2, *space.shape), space.dtype))
-        return network
+    @property
+    def _needs_context(self) -> bool:
+        """Whether an observation alone is too little to act on."""
+        return self._env_memory is not None or self.task.action_mask is not None
 
     def _passengers(self) -> list[tf.Tensor]:
         return self._action_values.weights()
@@ -342,6 +394,11 @@ class DQNAgent(OffPolicyAgent):
         if self.sync_at_start:
             self._copy_to_target()
         self.optimizer.build(self.trainable_variables)
+        if self._needs_context and type(self).policy is not DQNAgent.policy:
+            raise ConfigError(
+                f"{type(self).__name__} overrides policy, which gets no action mask and no state."
+                " Override _actions_for instead: turn.training is False in evaluation."
+            )
 
         def q_values(observations: tf.Tensor) -> tf.Tensor:
             values = self._q_values(self._outputs(self.online_network, observations))
@@ -356,4 +413,4 @@ class DQNAgent(OffPolicyAgent):
             self._evaluation_values.build(quiet, self.compile)
         self._run_sync_op = self.compile(self._sync_op)
         # oneDNN's convolutions beat XLA's. For a small network, XLA's single kernel wins.
-        self._compile_update(xla=not self._sees_images)
+        self._compile_update(xla=self.update_with_xla and not self._sees_images)

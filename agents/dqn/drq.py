@@ -36,7 +36,7 @@ class DrQAgent(DCAgent):
         self, *args: Any, max_shift: Count = 4, intensity_noise: NonNegative = 0.05, **kwargs: Any
     ) -> None:
         super().__init__(*args, **kwargs)
-        if not self._sees_images:
+        if len(self.task.observation_space.shape) < 2:
             raise self.task.mismatch("DrQAgent needs images, and the observations are vectors")
         self._rows = 1 + Images().channels_first(self.task.observation_space.shape)
         self.max_shift = max_shift

@@ -7,7 +7,8 @@ import numpy as np
 
 from agents.dqn.base import DQNAgent
 from agents.settings import NonNegative, PositiveInt
-from agents.task import Observations, Transitions
+from agents.task import Transitions
+from agents.turns import Turn, random_actions
 
 
 @gin.configurable
@@ -31,15 +32,18 @@ class EZGreedyAgent(DQNAgent):
         self._cumulative_chances = chances.cumsum() / chances.sum()
         self._holds: dict[int, tuple[int, int]] = {}  # by environment: the action, and steps left
 
-    def act(self, observations: Observations) -> np.ndarray:
-        self.build()
-        rng, epsilon = self._exploration_rng, self.epsilon
-        self.log("Train/Epsilon", epsilon)
-        actions = self._choose(self._action_values.in_training, observations.values, 0.0, rng)
-        for i, env_id in enumerate(observations.env_ids.tolist()):
-            if env_id not in self._holds and rng.random() < epsilon:
-                steps = 1 + int(self._cumulative_chances.searchsorted(rng.random()))
-                self._holds[env_id] = (int(rng.integers(self.num_actions)), steps)
+    def _actions_for(self, turn: Turn) -> np.ndarray:
+        if not turn.training:
+            return super()._actions_for(turn)
+        epsilon, turn.epsilon = turn.epsilon, 0.0
+        actions = super()._actions_for(turn)
+        for i, env_id in enumerate(turn.env_ids.tolist()):
+            held = self._holds.get(env_id)
+            if held and turn.legal is not None and not turn.legal[i, held[0]]:
+                del self._holds[env_id]
+            if env_id not in self._holds and turn.rng.random() < epsilon:
+                steps = 1 + int(self._cumulative_chances.searchsorted(turn.rng.random()))
+                self._holds[env_id] = (int(random_actions(turn, [i], self.num_actions)[0]), steps)
             if env_id in self._holds:
                 actions[i], steps = self._holds.pop(env_id)
                 if steps > 1:

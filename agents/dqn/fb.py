@@ -1,5 +1,6 @@
 """Forward-backward DQN: Lookahead (Zhang et al., 2019) on the online network."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import gin
@@ -19,6 +20,9 @@ class FBAgent(DCAgent):
       k: updates between pull-backs.
     """
 
+    transient = ("_coming_updates",)
+    _coming_updates: Iterator[int] = iter(())
+
     def __init__(
         self, *args: Any, alpha: Fraction = 0.5, k: PositiveInt = 30, **kwargs: Any
     ) -> None:
@@ -32,12 +36,30 @@ class FBAgent(DCAgent):
 
     def _train_step(self) -> None:
         periods, rest = divmod(self.steps, self.update_period)
-        due = not rest and periods * self.gradient_steps % self.k < self.gradient_steps
-        if self.steps > self.min_replay_history and due:
+        count = 0 if rest or self.steps <= self.min_replay_history else self.gradient_steps
+        self._coming_updates = iter(range(periods * count, (periods + 1) * count))
+        self._pull_back_if_due()
+        super()._train_step()
+
+    def _after_each_update(self) -> None:
+        super()._after_each_update()
+        self._pull_back_if_due()
+
+    def _pull_back_if_due(self) -> None:
+        """Before each update whose number, counted from step 0, is a multiple of k."""
+        number = next(self._coming_updates, None)
+        if number is not None and number % self.k == 0:
             # With alpha 1, the first pull-back only takes the snapshot.
             self._run_pull_back(np.float32(self.alpha if self.pull_backs else 1))
             self.pull_backs += 1
-        super()._train_step()
+
+    def _after_weight_reset(self, weight: Any, where: np.ndarray) -> None:
+        super()._after_weight_reset(weight, where)
+        for fast, slow in zip(
+            self.online_network.trainable_weights, self.slow_weights, strict=True
+        ):
+            if fast is weight:  # or the next pull-back would undo part of the reset
+                slow.assign(np.where(where, fast.numpy(), slow.numpy()))
 
     def _first_steps(self) -> dict[str, int]:
         period = -(-self.k // self.gradient_steps) * self.update_period

@@ -10,7 +10,7 @@ import keras
 import numpy as np
 from gymnasium import spaces
 
-from agents import DQNAgent, Task, create_agent
+from agents import DQNAgent, PeriodicResetAgent, ReDoAgent, SoftTargetAgent, Task, create_agent
 from agents.task import Stream
 from runners.checking import rooms
 from runners.checking.outcome import Outcome, failed_if, skipped
@@ -52,6 +52,12 @@ SCHEDULE = {
     "ReplayBuffer.batch_size": 32,
 }
 SOFT_SCHEDULE = {"SoftTargetAgent.tau": 0.5}
+OF_VARIANTS: dict[type, dict[str, Any]] = {
+    SoftTargetAgent: SOFT_SCHEDULE,
+    PeriodicResetAgent: {"PeriodicResetAgent.period": 10**6, "PeriodicResetAgent.recovery": 50},
+    ReDoAgent: {"ReDoAgent.period": 300},
+}
+"""The settings of shipped variants that these short runs need."""
 
 
 def _small_torso(observations: Any, pixels: bool) -> Any:
@@ -66,6 +72,10 @@ def _small_torso(observations: Any, pixels: bool) -> Any:
     return x
 
 
+def has_torso(config: Config) -> bool:
+    return config.value("DQNAgent.network").name.endswith("networks.q_network.q_network")
+
+
 def make_trial(config: Config, real: Task, house: Sequence[Room]) -> Trial:
     """The config's agent on a tiny task, whose observations have the real task's shape."""
     space = real.observation_space
@@ -74,7 +84,10 @@ def make_trial(config: Config, real: Task, house: Sequence[Room]) -> Trial:
     gin.bind_parameter("networks.q_network.q_network.torso", torso)
     make = partial(Rooms, space, house)
     actions = spaces.Discrete(rooms.ACTIONS)
-    task = dataclasses.replace(real, action_space=actions, stack_size=1, num_envs=_ENVS)
+    task = dataclasses.replace(
+        real, action_space=actions, stack_size=1, num_envs=_ENVS, action_mask=None,
+        observation_parts=None if has_torso(config) else real.observation_parts,
+    )  # fmt: skip
     pool = EnvironmentPool(make, _ENVS, (task.seed, Stream.ENVIRONMENTS), max_steps=10)
     return Trial(create_agent(task), pool)
 

@@ -45,12 +45,17 @@ def observation(space: spaces.Box, room: int) -> np.ndarray:
 
 
 class Rooms(gymnasium.Env):
-    """An episode starts in a random room."""
+    """An episode starts in a random room.
+
+    Every fourth time limit lets the episode go on. Otherwise an agent with a memory would never
+    learn the value of the step behind one, from which it must bootstrap.
+    """
 
     def __init__(self, space: spaces.Box, rooms: Sequence[Room]) -> None:
         self.observation_space = space
         self.action_space = spaces.Discrete(ACTIONS)
         self._rooms = rooms
+        self._limits = 0
         self._observations = [observation(space, room).copy() for room in range(len(rooms))]
 
     def reset(
@@ -64,4 +69,6 @@ class Rooms(gymnasium.Env):
         room = self._rooms[self._here]
         self._here = self._here if room.leads_to is None else room.leads_to
         reward, over = room.rewards[action], room.leads_to is None
-        return self._observations[self._here], reward, over, room.time_limit, {}
+        self._limits += room.time_limit
+        cut = room.time_limit and self._limits % 4 > 0
+        return self._observations[self._here], reward, over, cut, {}

@@ -8,7 +8,7 @@ from contextlib import closing
 from functools import partial
 from typing import Any
 
-from agents import DQNAgent, SoftTargetAgent, Task
+from agents import DQNAgent, PeriodicResetAgent, Task
 from agents.control.base import ContinuousAgent
 from agents.errors import NonFiniteError
 from agents.off_policy import OffPolicyAgent
@@ -55,6 +55,8 @@ def _brief(config: Config) -> tuple[dict[str, Any], tuple[int, int]]:
     }
     if family is DQNAgent:
         bindings |= {"DQNAgent.target_update_period": 16, "DQNAgent.epsilon_decay_period": 1}
+    if PeriodicResetAgent in classes:  # a reset falls after the resume
+        bindings |= {"PeriodicResetAgent.period": 6, "PeriodicResetAgent.recovery": 4}
     # The first iteration ends before the first sync, which may move weights with no gradient.
     return bindings, (warm_up + 3 * _PERIOD, 5 * _PERIOD)
 
@@ -145,11 +147,11 @@ class _Suite:
             reason = skipped("The tiny tasks are for the DQN family.")
             self.outcomes |= dict.fromkeys(learning.CHECKS, reason)
             return
-        bindings = learning.SCHEDULE | (
-            learning.SOFT_SCHEDULE if SoftTargetAgent in classes else {}
-        )
+        bindings = dict(learning.SCHEDULE)
+        for cls in classes:
+            bindings |= learning.OF_VARIANTS.get(cls, {})
         torso = "a torso of two layers of 32"
-        if not self._config.value("DQNAgent.network").name.endswith("networks.q_network.q_network"):
+        if not learning.has_torso(self._config):
             torso = "no torso, since DQNAgent.network is your own, which may be slow"
         _say("Swapped", f"for the learning checks: {torso}; {_listed(bindings)}")
         make = partial(learning.make_trial, self._config.with_bindings(bindings, _WHERE), task)

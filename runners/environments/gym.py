@@ -7,7 +7,7 @@ import gin
 import gymnasium
 
 from agents.errors import ConfigError
-from runners.environments import minatar
+from runners.environments import minatar, probes
 from runners.environments.conduct import raised_by_gymnasium
 from runners.environments.games import unknown_game
 
@@ -27,6 +27,7 @@ def create_gym_environment(
       options: keyword arguments for its constructor.
     """
     minatar.register()
+    probes.register()
     arguments = dict(options or {})
     if render_mode is not None:
         arguments["render_mode"] = render_mode

@@ -44,6 +44,10 @@ class Player:
     """Steps an environment, and resets it as soon as an episode ends.
 
     Its wrappers start from the state `learned`. If `frozen`, those that can stop learning do.
+
+    Attributes:
+      info: what came with `observation`.
+      step_info: what came with the last step. The two differ once that has ended an episode.
     """
 
     def __init__(
@@ -83,7 +87,8 @@ class Player:
             result = self.env.reset(seed=seed)
         except (TypeError, ValueError) as error:
             raise conduct.explain("reset", error)  # noqa: B904
-        self.observation = self._take(conduct.unpacked("reset", result)[0], 0.0)
+        raw, self.info = conduct.unpacked("reset", result)
+        self.observation = self._take(raw, 0.0)
         return self.observation
 
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, Episode | None]:
@@ -103,6 +108,7 @@ class Player:
         if not math.isfinite(reward):
             raise NonFiniteValue(f"The reward of environment {self._env_id}")
         self.observation = observation = self._take(raw, reward)
+        self.info = self.step_info = info
         self._actions.append(action)
         self._total_reward += reward
         self._length += 1
@@ -110,6 +116,10 @@ class Player:
         episode = None
         if over or truncated:
             episode = Episode(self._env_id, self._total_reward, self._length)
+            self.step_info = info = {  # the reset may reuse the dict and its arrays
+                key: value.copy() if isinstance(value, np.ndarray | list) else value
+                for key, value in (info or {}).items()
+            }
             self.reset(reseed=len(self._actions) >= RESEED_STEPS)
         return (
             observation,
@@ -118,6 +128,11 @@ class Player:
             truncated,
             episode,
         )
+
+    @property
+    def first(self) -> bool:
+        """Whether `observation` begins an episode."""
+        return not self._length
 
     def learned(self) -> wrappers.State:
         return wrappers.moved(wrappers.read(self.env), self._unlearned)

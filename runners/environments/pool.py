@@ -1,12 +1,13 @@
 """Many environments, stepped as a batch, in this process and in workers."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, partial
 from typing import Any
 
 import gymnasium
 import numpy as np
 
+from agents.errors import ConfigError
 from agents.task import Observations, Transitions
 from runners.environments import wrappers
 from runners.environments.player import Episode, Player
@@ -35,17 +36,51 @@ class _Group:
     def learned(self, env_ids: Sequence[int], _: Sequence[None]) -> list[wrappers.State]:
         return [self.players[i].learned() for i in env_ids]
 
+    def infos(self, env_ids: Sequence[int], names: Sequence[str]) -> list[Any]:
+        return [getattr(self.players[i], names[0]) or {} for i in env_ids]
+
     def get_state(self, env_ids: Sequence[int], _: Sequence[None]) -> list[dict[str, Any]]:
         return [self.players[i].get_state() for i in env_ids]
 
-    def replay(self, env_ids: Sequence[int], states: Sequence[Any]) -> list[tuple[bool, Any]]:
+    def replay(self, env_ids: Sequence[int], states: Sequence[Any]) -> list[tuple[Any, ...]]:
         players = [self.players[i] for i in env_ids]
-        return [(p.replay(state), p.observation) for p, state in zip(players, states, strict=True)]
+        return [
+            (p.replay(state), p.observation, p.first)
+            for p, state in zip(players, states, strict=True)
+        ]
 
     def close(self, env_ids: Sequence[int], _: Sequence[None]) -> list[None]:
         for env_id in env_ids:
             self.players[env_id].env.close()
         return [None] * len(env_ids)
+
+
+class _Infos(Sequence[Any]):
+    """Fetched only if they are read, since an `info` may be large, or unfit for a pipe."""
+
+    stateless = True
+
+    def __init__(self, pool: "EnvironmentPool", env_ids: np.ndarray, name: str) -> None:
+        self._request = pool, pool.steps, env_ids, name
+
+    @cached_property
+    def _items(self) -> list[Any]:
+        pool, steps, env_ids, name = self._request
+        if steps != pool.steps:
+            raise ConfigError(
+                "infos were read after their environments had stepped on. Read them in the hook"
+                " that is given them, and keep the values."
+            )
+        return pool._call("infos", env_ids.tolist(), [name] * len(env_ids))
+
+    def __len__(self) -> int:
+        return len(self._request[2])
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._items[index]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._items)
 
 
 class EnvironmentPool:
@@ -67,6 +102,7 @@ class EnvironmentPool:
         overlap: bool = False,
     ) -> None:
         self.size = size
+        self.steps = 0
         self.inexact: list[int] = []
         """The environments that the last `set_state` had to give a new episode."""
         self._count = min(workers, size)
@@ -79,17 +115,18 @@ class EnvironmentPool:
         self._workers = {i: Worker(group) for i, group in enumerate(groups) if i or overlap}
         self._local = None if overlap else groups[0]()
         self._current = np.zeros(0)
+        self._first = np.ones(size, bool)
         self._all_ids = np.arange(size)
 
     def reset(self) -> None:
         self._current = np.array(self._call_all("reset"))
+        self._first[:] = True
 
     def observe(self, env_ids: Sequence[int]) -> Observations:
         """The current observations of some environments, which are named in rising order."""
-        if len(env_ids) == self.size:
-            return Observations(self._all_ids, self._current.copy())
-        ids = np.array(env_ids)
-        return Observations(ids, self._current.take(ids, axis=0))
+        ids = self._all_ids if len(env_ids) == self.size else np.array(env_ids)
+        values, infos = self._current.take(ids, axis=0), _Infos(self, ids, "info")
+        return Observations(ids, values, first=self._first[ids], infos=infos)
 
     def step(
         self,
@@ -102,6 +139,7 @@ class EnvironmentPool:
         `meanwhile` is called while the workers step.
         """
         env_ids, values = observations
+        self.steps += 1
         results = self._call("step", env_ids.tolist(), actions.tolist(), meanwhile)
         data, rewards, terminated, truncated, episodes, firsts = zip(*results, strict=True)
         next_values = np.ndarray(values.shape, values.dtype, bytearray().join(data))
@@ -112,9 +150,11 @@ class EnvironmentPool:
                 self._current[episode.env_id] = first
                 ended.append(episode)
         flags = np.array((terminated, truncated, [episode is not None for episode in episodes]))
+        self._first[env_ids] = flags[2]
         transitions = Transitions(
-            env_ids, values, actions, np.array(rewards), next_values, flags[0], flags[1], flags[2]
-        )
+            env_ids, values, actions, np.array(rewards), next_values, flags[0], flags[1], flags[2],
+            infos=_Infos(self, env_ids, "step_info"),
+        )  # fmt: skip
         return transitions, ended
 
     def learned(self) -> wrappers.State:
@@ -125,8 +165,8 @@ class EnvironmentPool:
         return self._call_all("get_state")
 
     def set_state(self, state: list[dict[str, Any]]) -> None:
-        exact, observations = zip(*self._call("replay", range(self.size), state), strict=True)
-        self._current = np.array(observations)
+        exact, values, first = zip(*self._call("replay", range(self.size), state), strict=True)
+        self._current, self._first = np.array(values), np.array(first)
         self.inexact = [env_id for env_id in range(self.size) if not exact[env_id]]
 
     def close(self) -> None:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from agents.task import seed_sequence
+from agents.task import Actor, seed_sequence
 from runners.environments import wrappers
 from runners.environments.player import Episode
 from runners.run.experiment import Experiment
@@ -35,7 +35,7 @@ class Evaluation:
         self._by_steps = not episodes
         self._left = [len(range(i, episodes or steps, size)) for i in range(size)]
         self._rng = np.random.default_rng(seed_sequence(experiment.runner.seed, *seed_path))
-        self._policy = experiment.agent.policy(self._rng)
+        self._policy = Actor.of(experiment.agent.policy(self._rng))
         self._diagnostics = experiment.runner.diagnostics
         self.overestimation = Overestimation(experiment.agent, size, experiment.runner.clip_rewards)
 
@@ -45,7 +45,7 @@ class Evaluation:
 
     def step(self) -> None:
         observations = self.pool.observe([i for i, left in enumerate(self._left) if left > 0])
-        transitions, ended = self.pool.step(observations, self._policy(observations.values))
+        transitions, ended = self.pool.step(observations, self._policy.act(observations))
         if self._diagnostics:
             self.overestimation.follow(transitions)
         self.steps += len(observations.env_ids)
@@ -59,6 +59,7 @@ class Evaluation:
             "episodes": [list(episode) for episode in self.episodes],
             "left": self._left,
             "rng": self._rng.bit_generator.state,
+            "policy": self._policy.get_state(),
             "overestimation": self.overestimation.get_state(),
         }
 
@@ -67,5 +68,6 @@ class Evaluation:
         self.episodes = [Episode(*episode) for episode in state["episodes"]]
         self._left = state["left"]
         self._rng.bit_generator.state = state["rng"]
+        self._policy.set_state(state.get("policy", {}))
         if self._diagnostics:
             self.overestimation.set_state(state["overestimation"])

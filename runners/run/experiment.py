@@ -133,11 +133,17 @@ class Experiment:
         self.adapter = Adapter.of(env)
         # A wrapper might change the frames, so only the outermost environment can promise a stack.
         stack_size = env.stack_size if isinstance(env, AtariEnvironment) else 1
+        parts = None if self.runner.flatten_observations else env.observation_space
         env.close()
+        if not isinstance(parts, gymnasium.spaces.Dict | None):
+            raise ConfigError(
+                f"Runner.flatten_observations = False needs Dict observations, and the game's are"
+                f" {parts!r:.80}. Remove that binding."
+            )
         return Task(
             self.adapter.observation_space, self.adapter.action_space, self.config.game,
             stack_size, self.runner.num_envs, self.runner.seed, self.runner.overlap,
-            self.runner.diagnostics,
+            self.runner.diagnostics, self.runner.action_mask, parts,
         )  # fmt: skip
 
     def _warn_of_long_periods(self) -> None:

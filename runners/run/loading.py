@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from agents.task import Stream
+from agents.errors import ConfigError
+from agents.task import Actor, Observations, Stream
 from runners.config.files import read_statements
 from runners.config.releases import implied_by
 from runners.config.syntax import Binding, references, render
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
     import gymnasium
 
     from agents.protocol import Agent
-    from agents.task import Policy
     from runners.config.bindings import Config
     from runners.run.experiment import Experiment
 
@@ -105,16 +105,33 @@ class Run:
     def agent(self) -> "Agent":
         return self.experiment.agent
 
-    def policy(self, observations: Any) -> Any:
-        """The action for one observation as the environment gives it, or actions for a batch."""
+    def policy(self, observations: Any, info: Any = None, first: Any = None) -> Any:
+        """The action for one observation as the environment gives it, or actions for a batch.
+
+        Args:
+          info: what came with it, or a list of those. A policy with an action mask needs it.
+          first: whether it begins an episode, or a list of those. A policy with a memory needs it,
+            and takes each row of a batch for one environment.
+        """
+        if first is None and self._policy.remembers:
+            raise ConfigError(
+                "This policy remembers. Pass first=True with an episode's first observation, and"
+                " first=False with the others."
+            )
+        if info is None and self.experiment.task.action_mask is not None:
+            raise ConfigError("This policy has an action mask. Pass the environment's info too.")
         adapter = self.experiment.adapter
         single = adapter.is_single(observations)
         batch = np.array(
             [adapter.observation(o) for o in ([observations] if single else observations)]
         )
-        actions = [adapter.action(action) for action in self._policy(batch)]
+        seen = Observations(
+            np.arange(len(batch)), batch, infos=[info or {}] if single else info,
+            first=np.full(len(batch), True if first is None else first, bool),
+        )  # fmt: skip
+        actions = [adapter.action(action) for action in self._policy.act(seen)]
         return actions[0] if single else np.array(actions)
 
     @functools.cached_property
-    def _policy(self) -> "Policy":
-        return self.agent.policy(self.experiment.task.rng(Stream.PLAYBACK))
+    def _policy(self) -> Actor:
+        return Actor.of(self.agent.policy(self.experiment.task.rng(Stream.PLAYBACK)))

@@ -14,7 +14,7 @@ import gymnasium
 import numpy as np
 
 from agents.errors import ConfigError, RunError
-from agents.task import Stream, seed_sequence
+from agents.task import Actor, Observations, Stream, seed_sequence
 from runners.environments.player import Episode, NonFiniteValue, Player
 from runners.run.experiment import Experiment
 from runners.run.loading import Run
@@ -96,7 +96,8 @@ def play(
                 )
     limit = experiment.runner.max_steps_per_episode
     player = Player(make, (seed, Stream.PLAYBACK), 0, limit, experiment.learned, frozen=True)
-    policy = experiment.agent.policy(np.random.default_rng(seed_sequence(seed, Stream.PLAYBACK)))
+    rng = np.random.default_rng(seed_sequence(seed, Stream.PLAYBACK))
+    policy = Actor.of(experiment.agent.policy(rng))
     fps = player.env.metadata.get("render_fps") or 30
     with contextlib.ExitStack() as stack:
         stack.callback(player.env.close)
@@ -109,7 +110,11 @@ def play(
                 frame = _render(player.env)
                 for output in outputs:
                     output(frame)
-            *_, ended = player.step(policy(player.observation[None])[0].tolist())
+            seen = Observations(
+                np.arange(1), player.observation[None], first=np.array([player.first]),
+                infos=[player.info or {}],
+            )  # fmt: skip
+            *_, ended = player.step(policy.act(seen)[0].tolist())
             steps += 1
             if ended is not None:
                 episodes, steps, shown = episodes - 1, 0, time.monotonic()

@@ -36,6 +36,8 @@ class Runner:
       overlap: whether the environments step, and batches are drawn, while the agent learns.
       tf32: whether a GPU that has TensorFloat-32 multiplies with its 10 bits, not float32's 23.
       diagnostics: whether to log the TD error, the gradient norm and Q minus the realised return.
+      action_mask: the key in `info` that holds the legal actions.
+      flatten_observations: False hands a `Dict` observation to the torso as a dict.
     """
 
     create_environment_fn: Callable[..., gymnasium.Env] = create_atari_environment
@@ -54,6 +56,8 @@ class Runner:
     overlap: bool = False
     tf32: bool = True
     diagnostics: bool = False
+    action_mask: str | None = None
+    flatten_observations: bool = True
 
     @property
     def iteration_steps(self) -> int:

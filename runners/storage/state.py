@@ -171,7 +171,10 @@ class _Capture:
         if isinstance(value, list | tuple | set | frozenset | collections.deque):
             items = [self.walk(item, f"{path}[{i}]") for i, item in enumerate(value)]
             if hasattr(value, "_fields"):
-                return {"kind": "namedtuple", "class": _class_name(value), "items": items}
+                node = {"kind": "namedtuple", "class": _class_name(value), "items": items}
+                if annex := getattr(value, "__dict__", None):
+                    node["annex"] = self.walk(dict(annex), f"{path}.annex")
+                return node
             if isinstance(value, collections.deque):
                 return {"kind": "deque", "maxlen": value.maxlen, "items": items}
             kind = next(name for name, cls in _SEQUENCES.items() if isinstance(value, cls))
@@ -306,7 +309,10 @@ class _Restore:
             cls = (
                 type(current) if hasattr(current, "_fields") else _loaded_class(node["class"], path)
             )
-            return tuple.__new__(cls, items)
+            restored = tuple.__new__(cls, items)
+            if "annex" in node:
+                vars(restored).update(self.walk(_MISSING, node["annex"], f"{path}.annex"))
+            return restored
         # After a change of settings, a deque takes the limit that the constructor gave it.
         same_limit = self._keep or getattr(current, "maxlen", None) == node.get("maxlen")
         if same_limit and isinstance(current, _MUTABLE.get(kind, ())):

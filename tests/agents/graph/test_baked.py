@@ -9,8 +9,6 @@ from tests.support import build, linear_agent, run_steps
 @pytest.mark.parametrize(
     ("name", "change"),
     [
-        ("gamma", lambda agent: setattr(agent, "gamma", 0.9)),
-        ("update_horizon", lambda agent: setattr(agent, "update_horizon", 3)),
         ("double", lambda agent: setattr(agent, "double", True)),
         ("optimizer", lambda agent: setattr(agent.optimizer, "learning_rate", 0.5)),
         (

@@ -1,0 +1,24 @@
+"""Lets a named tuple gain members, while it still unpacks as it did when it was released."""
+
+from typing import Any, ClassVar, Self
+
+
+class Annexed:
+    """Goes before a `NamedTuple` among the bases. The names in `annex` are given by keyword.
+
+    Each has its default on the class, and `_replace` keeps them.
+    """
+
+    annex: ClassVar[tuple[str, ...]] = ()
+
+    def __new__(cls, *fields: Any, **named: Any) -> Self:
+        annexed = {name: named.pop(name) for name in cls.annex if name in named}
+        self = super().__new__(cls, *fields, **named)
+        self.__dict__ = annexed
+        return self
+
+    def __init__(self, *fields: Any, **named: Any) -> None:
+        pass
+
+    def _replace(self, **changes: Any) -> Self:
+        return type(self)(**self._asdict() | vars(self) | changes)  # type: ignore[attr-defined]
