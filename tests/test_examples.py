@@ -1,0 +1,66 @@
+"""The variants in `examples/`, against numbers that are worked by hand."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from agents import ConfigError, Observations, Transitions
+from examples.averaged_dqn import AveragedAgent
+from examples.retrace import RetraceAgent
+from tests.processes import ROOT, Command
+from tests.support import batch, linear_agent, vector_task
+
+
+def test_averaged_dqn_takes_the_best_legal_mean_of_the_last_targets():
+    task = vector_task(actions=3, action_mask="mask")
+    agent = linear_agent(AveragedAgent, [0, 0, 0], [90, 90, 90], task=task, num_targets=3)
+    for values in ([70, 70, 70], [9, 1, 50], [0, 4, 50], [0, 7, 50]):
+        agent.online_network.set_weights([np.zeros((2, 3)), np.array(values)])
+        agent.run_sync()
+    agent.online_network.set_weights([np.zeros((2, 3)), np.array([80, 0, 0])])
+    legal = [[True, True, False], [True, True, True], [True, True, True]]
+    targets = agent._target(batch([0, 0, 0], [1, 1, 1], [0.5, 0.5, 0], next_legal=legal))
+    # The last three average (3, 4, 50). The mean of their best legal values would be 20 / 3.
+    np.testing.assert_allclose(targets, [1 + 0.5 * 4, 1 + 0.5 * 50, 1])
+    with pytest.raises(ConfigError, match="use_target_network"):
+        linear_agent(AveragedAgent, [0, 0], [0, 0], use_target_network=False)
+
+
+@pytest.mark.parametrize(
+    ("terminated", "expected"), [(False, [379 / 96, 139 / 24, 7.5]), (True, [3.875, 5.5, 4])]
+)
+def test_retrace_cuts_its_traces_and_stops_where_the_episode_does(terminated, expected):
+    agent = linear_agent(
+        RetraceAgent, [1, 0, 9], [4, 8, 100], task=vector_task(actions=3, action_mask="mask"),
+        lam=0.5, length=4, epsilon=0.5, gamma=0.5, epsilon_fn=lambda *_, **__: 0.5,
+    )  # fmt: skip
+    ids, zeros, infos = np.array([0]), np.zeros((1, 2), np.float32), [{"mask": [1, 1, 0]}]
+    # μ is (3/4, 1/4, 0), from the online network, and π is (1/4, 3/4, 0), from the target's.
+    for action, reward, last in ((0, 1, False), (1, 2, False), (0, 4, True), (1, 999, True)):
+        while agent.act(Observations(ids, zeros, infos=infos))[0] != action:
+            pass
+        ends = (last and terminated, last and not terminated, last)
+        fields = (action, float(reward), zeros[0], *ends)
+        agent.observe(Transitions(ids, zeros, *(np.array([x]) for x in fields), infos=infos))
+    slots = np.arange(3)
+    drawn = agent.replay.gather(slots)._replace(sequence=agent.replay.sequences(slots, 4))
+    np.testing.assert_allclose(drawn.extras["mu"], [0.75, 0.25, 0.75])
+    # E_π Q = 7. The traces are λ min(1, 3) = 1/2 at step 1, and λ / 3 = 1/6 at step 2.
+    # G2 = 4 + 7/2, or 4 at a termination. G1 = 2 + 7/2 + (G2 - 4) / 12.
+    # G0 = 1 + 7/2 + (G1 - 8) / 4. The reward of 999 belongs to the next episode.
+    np.testing.assert_allclose(agent._target(drawn.map(tf.constant)), expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("setting", [{"update_horizon": 3}, {"softmax_temperature": 1.0}])
+def test_retrace_refuses_what_would_make_its_traces_wrong(setting):
+    with pytest.raises(ConfigError, match=next(iter(setting))):
+        linear_agent(RetraceAgent, [0, 0], [0, 0], **setting)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["averaged_dqn", "retrace"])
+def test_the_check_passes(name, tmp_path):
+    flags = [f"--gin_files={ROOT}/examples/{name}.gin", "--gin_bindings=Runner.threads = 1"]
+    result = Command("check", flags, tmp_path).wait(300)
+    assert result.status == 0, result.stdout + result.stderr
+    assert "10 passed, 0 failed, 0 skipped." in result.stdout
