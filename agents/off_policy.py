@@ -193,7 +193,8 @@ class OffPolicyAgent(Agent):
         if not isinstance(batch, Batch):
             raise ConfigError("_prepare_batch must return a Batch, such as batch._replace(...).")
         leaves = drawn.leaves()
-        for name, value in () if batch is drawn else batch.leaves().items():
+        changed = {} if batch is drawn else batch.leaves()
+        for name, value in changed.items():
             if name not in self._blanks:
                 raise ConfigError(
                     f"_prepare_batch returned {name}, which the replay does not have."

@@ -12,7 +12,7 @@ from replay.batch import Batch
 from replay.extras import Extras, ReplayError
 from replay.frames import BLOCK_FRAMES, FrameStore
 from replay.links import Links
-from replay.n_step import GOES_ON, TERMINATED, TRUNCATED, Trajectory, record_fields
+from replay.n_step import GOES_ON, TERMINATED, TRUNCATED, Record, Trajectory, record_fields
 from replay.ring import Ring
 from replay.samplers import Sampler, UniformSampler
 
@@ -263,7 +263,7 @@ class ReplayBuffer:
         if end:
             del self._running[env_id]
 
-    def _release_frames(self, upcoming: tuple[Any, ...]) -> None:
+    def _release_frames(self, upcoming: Record) -> None:
         """Notes the oldest frame that future records can need, and drops what none needs."""
         needed = [number for number in upcoming[0] if number >= 0]
         needed += [trajectory.oldest_frame() for trajectory in self._running.values()]

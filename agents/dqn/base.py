@@ -290,7 +290,8 @@ class DQNAgent(OffPolicyAgent):
         """Moves the target network."""
         self._copy_to_target()
 
-    # What hooks build on.
+    # What hooks build on. The base calls the private twins of `run_sync` and `new_network`, since
+    # a variant that is older than those names may use them for something else.
 
     def run_sync(self) -> None:
         """Moves the target networks, for a schedule of one's own."""

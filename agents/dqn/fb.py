@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from agents.dqn.dc import DCAgent
+from agents.resets import position
 from agents.settings import Fraction, PositiveInt
 
 
@@ -55,11 +56,9 @@ class FBAgent(DCAgent):
 
     def _after_weight_reset(self, weight: Any, where: np.ndarray) -> None:
         super()._after_weight_reset(weight, where)
-        for fast, slow in zip(
-            self.online_network.trainable_weights, self.slow_weights, strict=True
-        ):
-            if fast is weight:  # or the next pull-back would undo part of the reset
-                slow.assign(np.where(where, fast.numpy(), slow.numpy()))
+        if (i := position(weight, self.online_network.trainable_weights)) is not None:
+            slow = self.slow_weights[i]  # or the next pull-back would undo part of the reset
+            slow.assign(np.where(where, weight.numpy(), slow.numpy()))
 
     def _first_steps(self) -> dict[str, int]:
         period = -(-self.k // self.gradient_steps) * self.update_period

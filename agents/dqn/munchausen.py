@@ -8,7 +8,7 @@ from annotated_types import Le
 
 from agents.dqn.dc import DCAgent
 from agents.losses import chosen
-from agents.masks import legal_only
+from agents.masks import LEGAL, legal_only
 from agents.settings import Fraction, Positive
 from replay import Batch
 
@@ -44,7 +44,7 @@ class MunchausenAgent(DCAgent):
             self._q_values(self._outputs(self.target_network, observations))
             for observations in (batch.observations, batch.next_observations)
         )
-        q, next_q = legal_only(q, batch, "legal"), legal_only(next_q, batch)
+        q, next_q = legal_only(q, batch, LEGAL), legal_only(next_q, batch)
         log_policy = chosen(q, batch.actions) - self._soft_maximum(q)
         bonus = self.log_policy_weight * tf.maximum(log_policy, self.min_log_policy)
         return batch.rewards + bonus + batch.discounts * self._soft_maximum(next_q)

@@ -1,4 +1,4 @@
-"""The attributes of an agent that a graph or the replay has read once, and never reads again."""
+"""The attributes of an agent that a graph has read once, and never reads again."""
 
 import contextlib
 import zlib
@@ -33,11 +33,6 @@ class Baked:
     def __init__(self) -> None:
         self._seen: dict[str, tuple[str, Any, Any]] = {}  # holding a value keeps its id unique
 
-    def note(self, agent: Any, reader: str, *names: str) -> None:
-        for name in names:
-            value = vars(agent)[name]
-            self._seen.setdefault(name, (reader, _fingerprint(value), value))
-
     @contextlib.contextmanager
     def noting(self, agent: Any, reader: str) -> Iterator[None]:
         """Notes each attribute that is read within this, but for the `transient` ones."""
@@ -54,7 +49,9 @@ class Baked:
         finally:
             agent.__class__ = cls
         transient = {name for base in cls.__mro__ for name in vars(base).get("transient", ())}
-        self.note(agent, reader, *sorted(names & vars(agent).keys() - transient))
+        for name in sorted(names & vars(agent).keys() - transient):
+            value = vars(agent)[name]
+            self._seen.setdefault(name, (reader, _fingerprint(value), value))
 
     def changed(self, agent: Any) -> dict[str, str]:
         """For each attribute that has changed since, who read it."""
