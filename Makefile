@@ -30,7 +30,8 @@ test-versions: test-on-lowest-direct test-on-highest
 test-on-%: $(INSTALLED)
 	$(BIN)/uv venv --quiet --clear .venv-$* \
 		--python $(if $(filter highest,$*),$(NEWEST_PYTHON),$(OLDEST_PYTHON))
-	$(BIN)/uv pip install --quiet --python .venv-$* --resolution $* --editable '.[video,minatar,ray,test]'
+	$(BIN)/uv pip install --quiet --python .venv-$* --resolution $* \
+		--editable '.[video,minatar,mujoco,offline,onnx,ray,test]'
 	.venv-$*/bin/python $(PYTEST) -m 'not slow'
 
 lint: $(INSTALLED)

@@ -5,6 +5,7 @@ from .dqn.base import DQNAgent as DQNAgent
 from .dqn.base import Prediction as Prediction
 from .dqn.bootstrapped import BootstrappedAgent as BootstrappedAgent
 from .dqn.c51 import C51Agent as C51Agent
+from .dqn.cql import CQLAgent as CQLAgent
 from .dqn.dc import DCAgent as DCAgent
 from .dqn.drq import DrQAgent as DrQAgent
 from .dqn.ez_greedy import EZGreedyAgent as EZGreedyAgent
@@ -26,6 +27,11 @@ from .dqn.weight_decay import WeightDecayAgent as WeightDecayAgent
 from .errors import ConfigError as ConfigError
 from .evolution import EvolutionAgent as EvolutionAgent
 from .factory import create_agent as create_agent
+from .on_policy.base import OnPolicyAgent as OnPolicyAgent
+from .on_policy.ppo import PPOAgent as PPOAgent
+from .on_policy.pqn import PQNAgent as PQNAgent
+from .on_policy.rollout import Minibatch as Minibatch
+from .on_policy.rollout import Rollout as Rollout
 from .protocol import Agent as Agent
 from .task import Observations as Observations
 from .task import Task as Task

@@ -1,30 +1,49 @@
-"""Calls the function that a config gives for a network, with the arguments that it takes."""
+"""Calls the function that a config gives for a network, and looks at what it made."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import keras
+from gymnasium import spaces
 
 from agents.errors import ConfigError
+from agents.task import Task
+from networks.layers import Standardize, standardizers
 
 _OPTIONAL = ("num_actions", "observation_shape", "observation_dtype")
 
 
+def network_arguments(task: Task) -> dict[str, Any]:
+    space, parts = task.observation_space, task.observation_parts
+    sizes = dict(zip(_OPTIONAL, (task.num_outputs, space.shape, str(space.dtype)), strict=True))
+    continuous = {"continuous": True} if isinstance(task.action_space, spaces.Box) else {}
+    return sizes | continuous | ({"observation_parts": parts} if parts else {})
+
+
 def call_factory(
-    factory: Callable[..., keras.Model], offered: dict[str, Any], agent: str
+    factory: Callable[..., keras.Model], offered: dict[str, Any], agent: str, setting: str
 ) -> keras.Model:
     """It must take all that is `offered`, but for the sizes that every network is told."""
     constructor = inspect.getattr_static(factory, "__init__")
     taken = inspect.signature(constructor if inspect.isclass(factory) else factory).parameters
     if missing := offered.keys() - {*_OPTIONAL, *taken}:
         raise ConfigError(
-            f"DQNAgent.network must take {' and '.join(sorted(missing))} to serve {agent}. Add that"
-            " parameter, or bind @q_network."
+            f"{setting} must take {' and '.join(sorted(missing))} to serve {agent}. Add that"
+            " parameter, or leave the setting at its default."
         )
     network = factory(**{name: offered[name] for name in offered if name in taken})
     if not isinstance(network, keras.Layer):
-        raise ConfigError(
-            f"DQNAgent.network must return a Keras model, but returned {network!r:.80}."
-        )
+        raise ConfigError(f"{setting} must return a Keras model, but returned {network!r:.80}.")
     return network
+
+
+def observation_scalers(networks: Iterable[keras.Model], task: Task) -> list[Standardize]:
+    """The `Standardize` layers of some networks, each once."""
+    layers = list({id(layer): layer for n in networks for layer in standardizers(n)}.values())
+    if any(tuple(layer.mean.shape) != task.observation_space.shape for layer in layers):
+        raise ConfigError(
+            "A Standardize layer is fitted to observations, so it must come first in its"
+            " network. Bind mlp_torso.standardize = False."
+        )
+    return layers

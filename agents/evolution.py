@@ -137,6 +137,10 @@ class EvolutionAgent(Agent):
     def policy_network(self) -> keras.Model:
         return self.network
 
+    def _deterministic_step(self, observations: tf.Tensor, state: Any, legal: Any) -> Any:
+        outputs = self.network(observations)
+        return tf.argmax(outputs, axis=1) if self._bounds is None else outputs, state
+
     def _warn_of_unused_parts(self) -> None:
         """Evolution only plays its network, and learns from nothing but the returns."""
 

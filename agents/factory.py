@@ -7,9 +7,12 @@ import itertools
 from collections.abc import Iterable, Sequence
 
 import gin
+from gymnasium import spaces
 
 from agents.dqn.base import DQNAgent
 from agents.errors import ConfigError
+from agents.off_policy import OffPolicyAgent
+from agents.on_policy.base import OnPolicyAgent
 from agents.protocol import Agent
 from agents.task import Task
 from networks import HeadError, LayoutError, ObservationError
@@ -78,6 +81,23 @@ def stack(agent: type[Agent], variants: Sequence[type[Agent]] = ()) -> type[Agen
     return type(name, tuple(reversed(classes)), {"__module__": __name__})
 
 
+def _refuse_foreign_settings(task: Task, agent: type[Agent]) -> None:
+    if task.offline and not issubclass(agent, OffPolicyAgent):
+        raise ConfigError(
+            f"Runner.dataset needs an agent that learns from replay, and {agent.__name__} does"
+            " not. Remove that binding, or use gin_configs/cql.gin."
+        )
+    takes_turns = issubclass(agent, DQNAgent | OnPolicyAgent)
+    if not takes_turns and (task.action_mask or task.observation_parts):
+        setting = "action_mask" if task.action_mask else "flatten_observations"
+        raise ConfigError(
+            f"Runner.{setting} is for the DQN family, PPO and PQN, and {agent.__name__} is not of"
+            " them. Remove that binding."
+        )
+    if task.action_mask and isinstance(task.action_space, spaces.Box):
+        raise ConfigError("Runner.action_mask needs discrete actions. Remove that binding.")
+
+
 @gin.configurable(denylist=["task"])
 def create_agent(
     task: Task, agent: type[Agent] = DQNAgent, variants: Sequence[type[Agent]] = ()
@@ -88,12 +108,7 @@ def create_agent(
       agent: the agent's class.
       variants: more subclasses of the same family, stacked on it.
     """
-    if not issubclass(agent, DQNAgent) and (task.action_mask or task.observation_parts):
-        setting = "action_mask" if task.action_mask else "flatten_observations"
-        raise ConfigError(
-            f"Runner.{setting} is for the DQN family, and {agent.__name__} is not of it. Remove"
-            " that binding."
-        )
+    _refuse_foreign_settings(task, agent)
     notes: list[str] = []
     try:
         with coming_from(task.observation_space, notes.append):

@@ -50,6 +50,12 @@ def tanh_log_slope(x: tf.Tensor) -> tf.Tensor:
     return tf.reduce_sum(2.0 * (math.log(2.0) - x - tf.nn.softplus(-2.0 * x)), -1)
 
 
+def z_scores(values: tf.Tensor) -> tf.Tensor:
+    """Less their mean, and over their sample deviation. [B] -> [B]."""
+    centred = values - tf.reduce_mean(values)
+    return centred / (tf.sqrt(tf.reduce_sum(centred * centred) / (values.shape[0] - 1)) + 1e-8)
+
+
 def require_shape(what: str, tensor: tf.Tensor, shape: Sequence[int | None]) -> None:
     """Stops [B] and [B, 1] from broadcasting in silence."""
     if not tensor.shape.is_compatible_with(shape):

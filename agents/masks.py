@@ -20,12 +20,14 @@ def legal_only(values: tf.Tensor, batch: Batch, which: str = NEXT_LEGAL) -> tf.T
 
     They are values of the next observations, or with `which='legal'`, of the batch's own.
     """
-    if which not in batch.extras:
+    return among(values, batch.extras.get(which))
+
+
+def among(values: tf.Tensor, legal: tf.Tensor | None) -> tf.Tensor:
+    """The same, given the mask itself, [B, A], or None."""
+    if legal is None:
         return values
-    legal = batch.extras[which]
-    return tf.where(
-        tf.reshape(legal, [*legal.shape, *[1] * (len(values.shape) - 2)]), values, _NEVER
-    )
+    return tf.where(legal[(..., *[None] * (len(values.shape) - 2))], values, _NEVER)
 
 
 def require_read(batch: Batch, agent: str) -> None:

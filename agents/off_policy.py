@@ -12,11 +12,11 @@ import tensorflow as tf
 from gymnasium import spaces
 
 from agents import masks
+from agents.building import observation_scalers
 from agents.errors import ConfigError, NonFiniteError
 from agents.graph.acting import on_host
 from agents.protocol import Agent
 from agents.task import Stream, Task, Transitions
-from networks.layers import standardizers
 from replay import Batch, ReplayBuffer, ReplayError
 from replay.drawing import DrawAhead
 
@@ -82,7 +82,11 @@ class OffPolicyAgent(Agent):
                 bool(transitions.truncated[i]),
                 extras and {name: rows[i] for name, rows in extras.items()},
             )
-            self._unscheduled += 1
+        self._unscheduled += 0 if self.task.offline else len(transitions.env_ids)
+
+    def add_offline_steps(self, count: int) -> None:
+        """Has the next `learn` go on by that many steps, on the transitions that it has."""
+        self._unscheduled += count
 
     def learn(self) -> None:
         self.build()
@@ -128,6 +132,10 @@ class OffPolicyAgent(Agent):
     @abc.abstractmethod
     def _networks(self) -> Sequence[keras.Model]:
         """Every network that takes raw observations."""
+
+    def _large_arrays(self) -> dict[str, int]:
+        floats = 4 * self.task.observation_space.low.size  # as the network sees an observation
+        return {"ReplayBuffer.batch_size": 2 * self.replay.batch_size * floats}
 
     @staticmethod
     def _multiple_after(step: int, period: int) -> int:
@@ -209,7 +217,7 @@ class OffPolicyAgent(Agent):
         return [leaves[name] for name in self._blanks]
 
     def _fit_standardizers(self) -> None:
-        layers = [layer for network in self._networks() for layer in standardizers(network)]
+        layers = observation_scalers(self._networks(), self.task)
         if not layers:
             return
         space = self.task.observation_space
@@ -217,11 +225,6 @@ class OffPolicyAgent(Agent):
         slots = np.linspace(0, len(self.replay) - 1, count).round().astype(np.int64)
         observations = self.replay.gather(slots).observations
         for layer in layers:
-            if tuple(layer.mean.shape) != space.shape:
-                raise ConfigError(
-                    "A Standardize layer is fitted to observations, so it must come first in its"
-                    " network. Bind mlp_torso.standardize = False."
-                )
             layer.fit(observations)
 
 

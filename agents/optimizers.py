@@ -17,6 +17,7 @@ from agents.settings import Decay, NonNegative, Positive
 LearningRate = NonNegative | Callable[[Annotated[tf.Tensor, "updates"]], tf.Tensor]
 """A constant, or a function of the number of updates so far."""
 _SCHEDULE = keras.optimizers.schedules.LearningRateSchedule
+_HUGE = 2.0**50
 _NEGATIVE = ("learning_rate_power", "beta_2_decay", "muon_b")  # by Keras' own defaults
 
 
@@ -38,6 +39,10 @@ class Optimizer(abc.ABC):
             loss = tf.reduce_mean(losses)
         self.apply(tape.gradient(loss, variables), variables)
         return losses
+
+    def has_stopped(self) -> bool:
+        """Whether a schedule has brought the learning rate down to 0."""
+        return False
 
     def clear(self, index: int, where: np.ndarray) -> None:
         """Puts the state of some entries of variable number `index` back to its start."""
@@ -80,6 +85,9 @@ class _Fused(Optimizer):
                 step(variable.handle, tf.convert_to_tensor(gradient), *(s.handle for s in slots))
         self.iterations.assign_add(1, read_value=False)
 
+    def has_stopped(self) -> bool:
+        return callable(self.learning_rate) and not self.learning_rate(self.iterations)
+
     def _slots_of(self, index: int) -> Iterable[tuple[Any, float]]:
         return zip(self.slots[index], self._starts, strict=True)
 
@@ -92,10 +100,11 @@ class _Fused(Optimizer):
 class FusedAdam(_Fused):
     """Adam. It adds epsilon before the bias correction, as TensorFlow 1 does.
 
-    With `epsilon_after_correction`, it does as the paper, optax and PyTorch do.
+    With `epsilon_after_correction`, it does as the paper, optax and PyTorch do. With `rectified`,
+    it is RAdam (Liu et al., 2020), as PyTorch has it.
     """
 
-    transient = ("epsilon_after_correction",)
+    transient = ("epsilon_after_correction", "rectified")
 
     def __init__(
         self,
@@ -105,8 +114,10 @@ class FusedAdam(_Fused):
         epsilon: Positive = 1e-8,
         global_clipnorm: Positive | None = None,
         epsilon_after_correction: bool = False,
+        rectified: bool = False,
     ) -> None:
         super().__init__(learning_rate, global_clipnorm)
+        self.rectified = rectified
         self.epsilon_after_correction = epsilon_after_correction
         self.beta1 = float(beta1)
         self.beta2 = float(beta2)
@@ -118,10 +129,23 @@ class FusedAdam(_Fused):
     def _step(self, rate: tf.Tensor, count: tf.Tensor) -> Callable[..., Any]:
         power1, power2 = self.beta1**count, self.beta2**count
         epsilon = self.epsilon * (tf.sqrt(1 - power2) if self.epsilon_after_correction else 1)
+        if self.rectified:
+            share, adaptive = _rectifier(self.beta2, count)
+            # Until then it is momentum alone: a huge epsilon drowns the root, and the rate undoes it.
+            rate *= tf.where(adaptive, share, _HUGE / tf.sqrt(1 - power2))
+            epsilon = tf.where(adaptive, epsilon, _HUGE)
         return lambda variable, gradient, m, v: tf.raw_ops.ResourceApplyAdam(
             var=variable, m=m, v=v, beta1_power=power1, beta2_power=power2, lr=rate,
             beta1=self.beta1, beta2=self.beta2, epsilon=epsilon, grad=gradient,
         )  # fmt: skip
+
+
+def _rectifier(beta2: float, count: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """RAdam's share of the rate, and whether enough gradients have been seen to divide by them."""
+    count, most = tf.cast(count, tf.float64), 2 / (1 - beta2) - 1
+    seen = most - 2 * count * beta2**count / (1 - beta2**count)
+    share = tf.sqrt((seen - 4) * (seen - 2) * most / ((most - 4) * (most - 2) * seen))
+    return tf.cast(share, tf.float32), seen > 5
 
 
 @gin.configurable

@@ -9,6 +9,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from agents.errors import ConfigError
 from agents.graph import internals
 from agents.graph.acting import pad_batch as pad_batch
 from agents.graph.baked import Baked
@@ -161,6 +162,22 @@ class Agent(abc.ABC):
     def _first_steps(self) -> dict[str, int]:
         """For each warm-up and period, by its gin name, the step at which it first acts."""
         return {}
+
+    def _large_arrays(self) -> dict[str, int]:
+        """By the gin name that decides it, the bytes that a batch or a rollout takes."""
+        return {}
+
+    def _initial_state(self) -> dict[str, np.ndarray]:
+        """What the policy remembers of one environment as an episode begins."""
+        return {}
+
+    def _deterministic_step(
+        self, observations: tf.Tensor, state: dict[str, tf.Tensor], legal: tf.Tensor | None
+    ) -> tuple[tf.Tensor, dict[str, tf.Tensor]]:
+        """Traced: the greedy or the mean actions, with no noise, and the state after them."""
+        raise ConfigError(
+            f"{type(self).__name__} has no deterministic policy. Give it a _deterministic_step."
+        )
 
     def _observation_spec(self, batch_size: int | None = None) -> tf.TensorSpec:
         """For `compile`: a batch of observations, by default of any size."""

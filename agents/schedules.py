@@ -46,3 +46,15 @@ def cosine_decay(
     """A learning rate that falls along half a cosine, then stays at its final value."""
     progress = tf.minimum(tf.cast(updates, tf.float32) / decay_updates, 1.0)
     return initial * (final_fraction + (1 - final_fraction) * (1 + tf.cos(math.pi * progress)) / 2)
+
+
+@gin.configurable(denylist=["updates"])
+def linear_decay(
+    updates: tf.Tensor,
+    initial: Positive = 1e-3,
+    decay_updates: PositiveInt = 100_000,
+    final_fraction: Fraction = 0.0,
+) -> tf.Tensor:
+    """A learning rate that falls in a straight line, then stays at its final value."""
+    left = tf.maximum(1 - tf.cast(updates, tf.float32) / decay_updates, 0.0)
+    return initial * (final_fraction + (1 - final_fraction) * left)

@@ -54,6 +54,18 @@ class Task:
     """The key in `info` that holds the legal actions."""
     observation_parts: spaces.Dict | None = None
     """The space that observations were flattened from, if networks are to get them as a dict."""
+    offline: bool = False
+    """Whether a dataset fills the replay before the first step, and no step adds to it."""
+
+    @property
+    def num_outputs(self) -> int:
+        """How many actions there are, or how many dimensions a continuous one has."""
+        return spaces.flatdim(self.action_space)
+
+    @property
+    def has_images(self) -> bool:
+        parts = (self.observation_parts or {"": self.observation_space}).values()
+        return any(len(space.shape or ()) > 1 for space in parts)
 
     def rng(self, stream: Stream) -> np.random.Generator:
         return np.random.default_rng(seed_sequence(self.seed, stream))
@@ -61,7 +73,7 @@ class Task:
     def mismatch(self, problem: str) -> ConfigError:
         """An error for an agent or network that does not suit this task."""
         if isinstance(self.action_space, spaces.Box):
-            fits = "gin_configs/tuned/pendulum.gin or gin_configs/pendulum.gin"
+            fits = "gin_configs/tuned/pendulum.gin or gin_configs/ppo_continuous.gin"
         elif len(self.observation_space.shape) == 3:
             fits = "gin_configs/base.gin or gin_configs/fast.gin"
         else:

@@ -1,4 +1,4 @@
-"""Acting in the DQN family: what a choice may look at, and what it remembers."""
+"""Acting in the DQN family, PPO and PQN: what a choice may look at, and what it remembers."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -104,9 +104,11 @@ def take_turn(
     state = memory.read(env_ids, first) if memory else {}
     turn = Turn(env_ids, values, first, infos, legal, training, epsilon, rng, state)
     actions = np.asarray(choose(turn))
-    if actions.shape != first.shape or actions.dtype.kind not in "iu":
+    shape = first.shape + (task.action_space.shape or ())
+    if actions.shape != shape or actions.dtype.kind not in ("f" if shape[1:] else "iu"):
+        kind = f"rows of {shape[1]} floats" if shape[1:] else "integers"
         raise ConfigError(
-            f"_actions_for returned {actions!r:.80}. Return {len(first)} integers, one for each"
+            f"_actions_for returned {actions!r:.80}. Return {len(first)} {kind}, one for each"
             " environment."
         )
     if turn.state:

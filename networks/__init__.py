@@ -2,6 +2,7 @@
 
 from networks.control import (
     action_value_network,
+    actor_critic_network,
     deterministic_actor,
     evolution_policy,
     gaussian_actor,
@@ -32,6 +33,7 @@ __all__ = [
     "ObservationError",
     "Standardize",
     "action_value_network",
+    "actor_critic_network",
     "conv_torso",
     "cosine_embedding",
     "decorrelation",

@@ -1,13 +1,17 @@
 """Actors, critics and policies for the agents outside the DQN family."""
 
-from typing import Any
+import math
+from typing import Annotated, Any
 
 import gin
 import keras
 import numpy as np
+from annotated_types import Gt
 from keras import ops
 
 from networks.heads import linear
+from networks.layers import LogDeviation
+from networks.parts import features_of
 from networks.torsos import Torso, mlp_torso
 
 
@@ -47,3 +51,30 @@ def evolution_policy(
     """The logits of `size` discrete actions or, given `bounds`, a continuous action."""
     outputs = linear(torso(observations), size)
     return outputs if bounds is None else _to_bounds(outputs, *bounds)
+
+
+@gin.configurable(allowlist=["torso", "shared", "initial_deviation"])
+def actor_critic_network(
+    num_actions: int,
+    observation_shape: tuple[int, ...],
+    observation_dtype: str,
+    torso: Torso = mlp_torso,
+    shared: bool = False,
+    initial_deviation: Annotated[float, Gt(0)] = 1.0,
+    continuous: bool = False,
+    observation_parts: Any = None,
+) -> keras.Model:
+    """Observations -> logits, [B, A], or means and log deviations, [B, 2D]; and values, [B].
+
+    Args:
+      torso: observations -> features.
+      shared: whether the policy and the values have one torso, or one each.
+      initial_deviation: of a continuous action, where its bounds are -1 and 1.
+    """
+    observations = keras.Input(observation_shape, dtype=observation_dtype)
+    features = features_of(torso, observations, observation_parts)
+    policy = linear(features, num_actions, keras.initializers.Orthogonal(0.01))
+    if continuous:
+        policy = LogDeviation(math.log(initial_deviation))(policy)
+    features = features if shared else features_of(torso, observations, observation_parts)
+    return keras.Model(observations, (policy, linear(features, 1, "orthogonal")[:, 0]))

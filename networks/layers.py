@@ -80,7 +80,8 @@ class MotionConv2D(keras.layers.Conv2D):
 
 
 class Standardize(keras.layers.Layer):
-    """(x - mean) / deviation for each input element. Agents call `fit` once, after warm-up.
+    """(x - mean) / deviation for each input element. An agent with a replay calls `fit` once, after
+    its warm-up, and an on-policy one calls `follow` with each rollout.
 
     Both are weights, so they are saved with the policy. A given `deviation` is kept as it is,
     and only the mean is fitted.
@@ -110,6 +111,18 @@ class Standardize(keras.layers.Layer):
             deviation = observations.std(axis=0, dtype=np.float64)
             self.deviation.assign(np.where(deviation > 1e-6, deviation, 1.0))
 
+    def follow(self, observations: np.ndarray) -> None:
+        """Fits to [N, *shape] and all that it has followed before, which `fitted` counts."""
+        count = float(self.fitted.numpy()) + len(observations)
+        share, before = len(observations) / count, self.mean.numpy()
+        shift = observations.mean(axis=0, dtype=np.float64) - before
+        self.fitted.assign(count)
+        self.mean.assign(before + share * shift)
+        if self.fixed_deviation is None:
+            old, new = self.deviation.numpy() ** 2, observations.var(axis=0, dtype=np.float64)
+            deviation = np.sqrt((1 - share) * (old + share * shift**2) + share * new)
+            self.deviation.assign(np.where(deviation > 1e-6, deviation, 1.0))
+
     def call(self, inputs: Any) -> Any:
         centred = ops.cast(inputs, self.compute_dtype) - self.mean
         if self.fixed_deviation is None:
@@ -121,6 +134,20 @@ def standardizers(network: keras.Layer) -> list[Standardize]:
     """Every `Standardize` layer inside a network."""
     weights = set(map(id, network.weights))
     return [layer for layer in Standardize.instances if layer.built and id(layer.mean) in weights]
+
+
+class LogDeviation(keras.layers.Layer):
+    """Puts D learned log deviations, the same for every row, behind D means. [B, D] -> [B, 2D]."""
+
+    def __init__(self, initial: float) -> None:
+        super().__init__(dtype="float32")
+        self.initial = initial
+
+    def build(self, input_shape: tuple[int | None, ...]) -> None:
+        self.logs = self.add_weight(input_shape[1:], keras.initializers.Constant(self.initial))
+
+    def call(self, means: Any) -> Any:
+        return ops.concatenate([means, 0.0 * means + self.logs], axis=1)
 
 
 _noise = contextvars.ContextVar("noise", default=True)

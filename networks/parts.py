@@ -9,6 +9,7 @@ from gymnasium import spaces
 from keras import ops
 
 from networks.layers import Part
+from networks.layout import LayoutError
 from networks.torsos import ObservationError, Torso, mlp_torso
 
 
@@ -19,6 +20,20 @@ def split(observations: Any, parts: spaces.Dict) -> dict[Any, Any]:
         key: Part(start, _box(space))(observations)
         for start, (key, space) in zip(starts, parts.items(), strict=False)
     }
+
+
+def features_of(torso: Torso, observations: Any, parts: spaces.Dict | None) -> Any:
+    if parts is None:
+        return torso(observations)
+    try:
+        return torso(split(observations, parts))
+    except AttributeError as error:
+        if "'dict' object" not in str(error):
+            raise
+        raise LayoutError(
+            "With Runner.flatten_observations = False, the torso gets a dict, which this one does"
+            " not take. Bind the torso to @dict_torso, as in q_network.torso = @dict_torso."
+        ) from None
 
 
 def _box(space: spaces.Space) -> Any:

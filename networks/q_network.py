@@ -11,8 +11,7 @@ from keras import ops
 
 from networks.heads import Head, linear, linear_head
 from networks.layers import Core
-from networks.layout import LayoutError
-from networks.parts import split
+from networks.parts import features_of
 from networks.torsos import Initializer, Torso, nature_torso
 
 
@@ -48,7 +47,7 @@ def q_network(
       observation_parts: the `Dict` space of the flat observations. The torso then gets a dict.
     """
     observations = keras.Input(observation_shape, dtype=observation_dtype)
-    features = _features(torso, observations, observation_parts)
+    features = features_of(torso, observations, observation_parts)
     x = features if feature_loss is None else feature_loss(features)
     if quantile_embedding_dim is not None:
         fractions = keras.Input((None,), dtype="float32")
@@ -67,20 +66,6 @@ def q_network(
         model = keras.Model(observations, _head(head, x, num_actions, atoms))
     model.features = features
     return model
-
-
-def _features(torso: Torso, observations: Any, parts: Any) -> Any:
-    if parts is None:
-        return torso(observations)
-    try:
-        return torso(split(observations, parts))
-    except AttributeError as error:
-        if "'dict' object" not in str(error):
-            raise
-        raise LayoutError(
-            "With Runner.flatten_observations = False, the torso gets a dict, which this one does"
-            " not take. Bind q_network.torso = @dict_torso."
-        ) from None
 
 
 def _head(head: Head, features: Any, num_actions: int, atoms: int | None) -> Any:

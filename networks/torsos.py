@@ -60,6 +60,7 @@ def _conv_stack(
     padding: str,
     initializer: Initializer,
     first: Callable[..., keras.Layer] = keras.layers.Conv2D,
+    layer_norm: bool = False,
 ) -> Any:
     x = Images().with_channels_last(x)
     for position, (filters, kernel, stride) in enumerate(layers):
@@ -69,9 +70,11 @@ def _conv_stack(
                 f" {x.shape[1]}x{x.shape[2]} of the image is left"
             )
         x = (keras.layers.Conv2D if position else first)(
-            filters, kernel, stride, padding, activation="relu",
+            filters, kernel, stride, padding, activation=None if layer_norm else "relu",
             kernel_initializer=fresh(initializer),
         )(x)  # fmt: skip
+        if layer_norm:
+            x = keras.layers.Activation("relu")(keras.layers.LayerNormalization()(x))
     return keras.layers.Flatten()(x)
 
 
@@ -92,13 +95,19 @@ def require_images(name: str, observations: Any) -> None:
 
 @gin.configurable(denylist=["observations"])
 def nature_torso(
-    observations: Any, initializer: Initializer = "glorot_uniform", hidden: Sequence[Size] = (512,)
+    observations: Any,
+    initializer: Initializer = "glorot_uniform",
+    hidden: Sequence[Size] = (512,),
+    layer_norm: bool = False,
 ) -> Any:
-    """The torso of Mnih et al. (2015), with Dopamine's SAME padding, and `hidden` dense layers."""
+    """The torso of Mnih et al. (2015), with Dopamine's SAME padding, and `hidden` dense layers.
+
+    `layer_norm` normalises every layer before its ReLU, a convolution over its channels.
+    """
     require_images("nature_torso", observations)
     layers = ((32, 8, 4), (64, 4, 2), (64, 3, 1))
-    x = _conv_stack(_scaled(observations), layers, "same", initializer)
-    return _dense_stack(x, hidden, "relu", False, initializer)
+    x = _conv_stack(_scaled(observations), layers, "same", initializer, layer_norm=layer_norm)
+    return _dense_stack(x, hidden, "relu", layer_norm, initializer)
 
 
 @gin.configurable(denylist=["observations"])

@@ -98,6 +98,9 @@ class ContinuousAgent(OffPolicyAgent):
     def _mode_action(self, observations: tf.Tensor) -> tf.Tensor:
         """The evaluation action, traced. [N, *shape] -> [N, D]."""
 
+    def _deterministic_step(self, observations: tf.Tensor, state: Any, legal: Any) -> Any:
+        return self._mode_action(observations), state
+
     def _train_step(self) -> None:
         if self.steps >= self.min_replay_history and self.steps % self.update_period == 0:
             self._update()

@@ -10,7 +10,7 @@ import tensorflow as tf
 from gymnasium import spaces
 
 from agents import losses, masks, resets
-from agents.building import call_factory
+from agents.building import call_factory, network_arguments
 from agents.errors import ConfigError
 from agents.graph.acting import ActionValues
 from agents.graph.precision import Precision, bfloat16_is_native, computing_in
@@ -135,7 +135,7 @@ class DQNAgent(OffPolicyAgent):
         if use_target_network:
             self.target_network = self._another_network()
         self.optimizer = create_optimizer(optimizer)
-        self._action_values = ActionValues(self.online_network.weights, self._sees_images)
+        self._action_values = ActionValues(self.online_network.weights, self.task.has_images)
 
     # Acting.
 
@@ -157,7 +157,7 @@ class DQNAgent(OffPolicyAgent):
 
     def policy(self, rng: np.random.Generator) -> Policy:
         self.build()
-        return Evaluator(self, self._env_memory.initial if self._env_memory else {}, rng)
+        return Evaluator(self, self._initial_state(), rng)
 
     def q_values(
         self, observations: np.ndarray, rng: np.random.Generator | None = None
@@ -180,7 +180,8 @@ class DQNAgent(OffPolicyAgent):
 
     def _create_network(self, factory: Callable[..., keras.Model]) -> keras.Model:
         """The online network, the target network, or new values for a reset."""
-        network = call_factory(factory, self._network_arguments(), type(self).__name__)
+        offered = self._network_arguments()
+        network = call_factory(factory, offered, type(self).__name__, "DQNAgent.network")
         if not network.built:
             space = self.task.observation_space
             self._outputs(network, tf.zeros((2, *space.shape), space.dtype))
@@ -188,12 +189,7 @@ class DQNAgent(OffPolicyAgent):
 
     def _network_arguments(self) -> dict[str, Any]:
         """What the `network` function is offered. The constructor calls this."""
-        space, parts = self.task.observation_space, self.task.observation_parts
-        return {
-            "num_actions": self.num_actions,
-            "observation_shape": space.shape,
-            "observation_dtype": str(space.dtype),
-        } | ({"observation_parts": parts} if parts else {})
+        return network_arguments(self.task)
 
     def _after_weight_reset(self, weight: Any, where: np.ndarray) -> None:
         """Those entries of an online weight are new. Forget what was kept about them."""
@@ -290,6 +286,14 @@ class DQNAgent(OffPolicyAgent):
         """Moves the target network."""
         self._copy_to_target()
 
+    def _deterministic_step(self, observations: tf.Tensor, state: Any, legal: Any) -> Any:
+        values, state = self._deterministic_values(observations, state)
+        return tf.argmax(masks.among(values, legal), axis=1), state
+
+    def _deterministic_values(self, observations: tf.Tensor, state: Any) -> tuple[tf.Tensor, Any]:
+        """Action values that draw nothing, [N, A], and the state after them. For `export`."""
+        return self._q_values(self._outputs(self.online_network, observations)), state
+
     # What hooks build on. The base calls the private twins of `run_sync` and `new_network`, since
     # a variant that is older than those names may use them for something else.
 
@@ -303,7 +307,7 @@ class DQNAgent(OffPolicyAgent):
 
     def add_state(self, name: str, initial: Any) -> None:
         """Gives `turn.state[name]` a row for each environment, `initial` as an episode begins."""
-        declared = self._env_memory.initial if self._env_memory else {}
+        declared = self._initial_state()
         if self._built or name in declared:
             raise ConfigError(f"add_state({name!r}) must be called once, in the constructor.")
         self._env_memory = Memory(declared | {name: np.array(initial)})
@@ -375,10 +379,8 @@ class DQNAgent(OffPolicyAgent):
     def _networks(self) -> Sequence[keras.Model]:
         return self.online_network, self.target_network
 
-    @property
-    def _sees_images(self) -> bool:
-        parts = (self.task.observation_parts or {"": self.task.observation_space}).values()
-        return any(len(space.shape or ()) > 1 for space in parts)
+    def _initial_state(self) -> dict[str, np.ndarray]:
+        return self._env_memory.initial if self._env_memory else {}
 
     @property
     def _needs_context(self) -> bool:
@@ -409,9 +411,9 @@ class DQNAgent(OffPolicyAgent):
         self._action_values.build(self.compile(q_values, self._observation_spec()), self.compile)
         self._evaluation_values = self._action_values
         if not self._noise_in_evaluation:
-            self._evaluation_values = ActionValues([], self._sees_images)
+            self._evaluation_values = ActionValues([], self.task.has_images)
             quiet = self.compile(without_noise()(q_values), self._observation_spec())
             self._evaluation_values.build(quiet, self.compile)
         self._run_sync_op = self.compile(self._sync_op)
         # oneDNN's convolutions beat XLA's. For a small network, XLA's single kernel wins.
-        self._compile_update(xla=self.update_with_xla and not self._sees_images)
+        self._compile_update(xla=self.update_with_xla and not self.task.has_images)

@@ -67,6 +67,13 @@ class IQNAgent(DCAgent):
     def _q_values(self, outputs: Quantiles) -> tf.Tensor:
         return tf.reduce_mean(outputs.values, axis=2)
 
+    def _deterministic_values(self, observations: tf.Tensor, state: Any) -> tuple[tf.Tensor, Any]:
+        count = self.num_quantile_samples
+        middles = (tf.range(count, dtype=tf.float32) + 0.5) / count
+        fractions = tf.tile(middles[None], [tf.shape(observations)[0], 1])
+        values = self.online_network((observations, fractions))
+        return self._q_values(Quantiles(values, fractions)), state
+
     def _target(self, batch: Batch) -> tf.Tensor:
         # One pass through the torso serves both draws: that for the action, and the target's.
         counts = [self.num_quantile_samples, self.num_tau_prime_samples]

@@ -63,6 +63,10 @@ class RecurrentAgent(DCAgent):
         outputs, memory = _unroll(self.online_network, observations[:, None], memory)
         return self._q_values(outputs), memory
 
+    def _deterministic_values(self, observations: tf.Tensor, state: Any) -> tuple[tf.Tensor, Any]:
+        values, memory = self._one_step(observations, state["memory"])
+        return values, state | {"memory": memory}
+
     def _train_op(self, batch: Batch) -> tuple[tf.Tensor, tf.Tensor]:
         steps, k = batch.sequence, self.burn_in
         memory, seen, real = steps.extras["memory"][:, 0], steps.observations, steps.weights > 0

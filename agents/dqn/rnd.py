@@ -34,7 +34,7 @@ class RNDAgent(DCAgent):
         self.seen_moments, self.error_moments = RunningMeanStd(shape=shape), RunningMeanStd()
         self.predictor, self.random_network = _embedding(shape, width), _embedding(shape, width)
         self.random_network.trainable = False
-        self.predictor_optimizer = FusedAdam(learning_rate, 0.9, 0.999, 1e-8, None, False)
+        self.predictor_optimizer = FusedAdam(learning_rate, 0.9, 0.999, 1e-8, None, False, False)
         self.predictor_optimizer.build(self.predictor.trainable_variables)
         self.distil = self.compile(self._distil, tf.TensorSpec([None, *shape]), xla=True)
 

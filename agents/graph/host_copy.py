@@ -29,6 +29,9 @@ def _translate(op: tf.Operation) -> Callable[..., np.ndarray] | None:
     if op.type == "Mean" and op.inputs[1].shape.num_elements() == 1:
         keep = op.get_attr("keep_dims")
         return lambda x, axis: np.add.reduce(x, axis.item(), keepdims=keep) / x.shape[axis.item()]
+    if op.type == "ConcatV2" and len(op.inputs) == 3:
+        axis = int(tf.get_static_value(op.inputs[2]))
+        return lambda a, b: np.concatenate((a, b), axis)
     return _ELEMENTWISE.get(op.type)
 
 

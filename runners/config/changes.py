@@ -21,7 +21,12 @@ _SAFE = {
     "ActorCriticAgent": "sigma weighting action_samples",
     "SACAgent": "tau initial_temperature target_entropy entropy_per_dimension",
     "EvolutionAgent": "sigma mirrored rank_shaping",
+    "OnPolicyAgent": "trace_decay epochs minibatches",
+    "PPOAgent": "clip value_clip value_weight entropy_weight normalize_advantages"
+    " sample_in_evaluation",
+    "PQNAgent": "epsilon_train epsilon_eval epsilon_decay_period",
     "FBAgent": "alpha k",
+    "CQLAgent": "alpha",
     "QRAgent": "kappa",
     "IQNAgent": "kappa num_tau_samples num_tau_prime_samples num_quantile_samples",
     "MunchausenAgent": "tau alpha min_log_policy",
@@ -38,9 +43,11 @@ _SAFE = {
     "EZGreedyAgent": "exponent longest_hold",
     "ReplayBuffer": "batch_size",
     "PrioritizedSampler": "beta beta_increment",
-    "FusedAdam": "learning_rate beta1 beta2 epsilon global_clipnorm epsilon_after_correction",
+    "FusedAdam": "learning_rate beta1 beta2 epsilon global_clipnorm epsilon_after_correction"
+    " rectified",
     "FusedRMSProp": "learning_rate decay momentum epsilon global_clipnorm epsilon_after_root",
     "cosine_decay": "initial decay_updates final_fraction",
+    "linear_decay": "initial decay_updates final_fraction",
     "huber_loss": "delta",
     "decorrelation": "weight",
 }

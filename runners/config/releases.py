@@ -14,11 +14,13 @@ ADDED = {
     "DQNAgent.gradient_steps": "1",
     "DQNAgent.noise_in_evaluation": "True",
     "FusedAdam.epsilon_after_correction": "False",
+    "FusedAdam.rectified": "False",
     "FusedRMSProp.epsilon_after_root": "False",
     "FusedRMSProp.initial_mean_square": "1.0",
     "Images.channels": "None",
     "Images.pixel_max": "None",
     "Runner.action_mask": "None",
+    "Runner.dataset": "None",
     "Runner.diagnostics": "False",
     "Runner.flatten_observations": "True",
     "Runner.overlap": "False",
@@ -36,6 +38,7 @@ ADDED = {
     "impala_torso.spectral_norm": "False",
     "linear_head.bias": "True",
     "linear_head.initial_noise": "0.5",
+    "nature_torso.layer_norm": "False",
 }
 """The defaults, as gin text, of the settings that a stored `config.gin` may lack."""
 

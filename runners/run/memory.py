@@ -53,9 +53,7 @@ def estimate(experiment: Experiment, sample: bool = True) -> Estimate:
 def _refuse_large_batches(experiment: Experiment) -> None:
     agent, room = experiment.agent, machine.memory_limit()
     observation = experiment.task.observation_space.low.size * 4  # as the network's floats
-    needs = {}
-    if agent.replay is not None:
-        needs["ReplayBuffer.batch_size"] = 2 * agent.replay.batch_size * observation
+    needs = agent._large_arrays()
     if agent.num_envs > 16 * _SAMPLE_ENVS:
         before = machine.memory_in_use()
         envs = [experiment.make_environment() for _ in range(_SAMPLE_ENVS)]

@@ -1,0 +1,75 @@
+"""PQN (Gallici et al., 2025): Q-learning with no replay and no target network."""
+
+from collections.abc import Callable
+from typing import Any
+
+import gin
+import keras
+import numpy as np
+import tensorflow as tf
+from gymnasium import spaces
+
+from agents import losses
+from agents.masks import among
+from agents.on_policy.base import OnPolicyAgent
+from agents.on_policy.returns import q_lambda
+from agents.on_policy.rollout import Minibatch, Rollout
+from agents.schedules import linearly_decaying_epsilon
+from agents.settings import Fraction, PositiveInt
+from agents.turns import Turn, epsilon_greedy
+from networks import q_network
+
+
+@gin.configurable
+class PQNAgent(OnPolicyAgent):
+    """Acts epsilon-greedily, and regresses on Q(lambda). Its network should have layer norm.
+
+    Args:
+      network: returns a Keras model, as `DQNAgent.network` does.
+      epsilon_train: the final chance of a random action in training.
+      epsilon_eval: that chance in evaluation.
+      epsilon_decay_period: steps from an epsilon of 1 to `epsilon_train`.
+    """
+
+    def __init__(
+        self, *args: Any, network: Callable[..., keras.Model] = q_network,
+        epsilon_train: Fraction = 0.05, epsilon_eval: Fraction = 0.0,
+        epsilon_decay_period: PositiveInt = 250_000, **kwargs: Any,
+    ) -> None:  # fmt: skip
+        super().__init__(*args, **kwargs)
+        if not isinstance(self.task.action_space, spaces.Discrete):
+            raise self.task.mismatch("PQN needs discrete actions, and these are continuous")
+        self.epsilon_train = epsilon_train
+        self.epsilon_eval = epsilon_eval
+        self.epsilon_decay_period = epsilon_decay_period
+        self.network = self._create_network(network, "PQNAgent.network")
+
+    @property
+    def epsilon(self) -> float:
+        period = self.epsilon_decay_period
+        return linearly_decaying_epsilon(period, self.steps, 0, self.epsilon_train)
+
+    def _actions_for(self, turn: Turn) -> np.ndarray:
+        if turn.training:
+            self.log("Train/Epsilon", turn.epsilon)
+        count = self.task.num_outputs
+        return epsilon_greedy(turn, lambda *_: self.acting_outputs(turn), count, None)
+
+    def _returns(self, rollout: Rollout, values: np.ndarray, next_values: np.ndarray) -> np.ndarray:
+        ends = rollout.terminated, rollout.truncated
+        return q_lambda(rollout.rewards, next_values, *ends, self.gamma, self.trace_decay)
+
+    def _values(self, outputs: tf.Tensor, legal: tf.Tensor | None) -> tf.Tensor:
+        return tf.reduce_max(among(outputs, legal), axis=1)
+
+    def _loss(self, batch: Minibatch, outputs: tf.Tensor) -> tf.Tensor:
+        self.log("Train/MeanQ", outputs)
+        return tf.square(losses.td_errors(outputs, batch.actions, batch.returns))
+
+    def _acting_outputs(self, observations: tf.Tensor) -> tf.Tensor:
+        values = self.network(observations)
+        losses.require_shape("The network's output", values, [None, self.task.num_outputs])
+        return values
+
+    def _deterministic_step(self, observations: tf.Tensor, state: Any, legal: Any) -> Any:
+        return tf.argmax(among(self._acting_outputs(observations), legal), axis=1), state
