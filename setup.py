@@ -11,6 +11,7 @@ PACKAGES = ("agents", "networks", "replay", "runners", "gin_configs")
 
 # Each lower bound is a version that `make test-versions` runs. An upper bound is on a library whose
 # private parts Gimlet cannot do without.
+NOTEBOOKS = ["ipykernel>=6.29", "nbclient>=0.10"]
 EXTRAS = {
     "video": ["imageio>=2.34", "imageio-ffmpeg>=0.5", "pygame-ce>=2.5"],
     "minatar": ["minatar>=1.0.15"],
@@ -18,10 +19,8 @@ EXTRAS = {
     "offline": ["minari[hdf5]>=0.6"],
     "onnx": ["onnxruntime>=1.20", "tf2onnx>=1.17"],
     "ray": ["optuna>=4.0", "ray>=2.52,<2.62", "rich>=13.7"],
-    "test": [
-        "hypothesis>=6.100", "ipykernel>=6.29", "nbclient>=0.10", "pytest>=8.2", "pytest-xdist>=3.6",
-    ],
-}  # fmt: skip
+    "test": ["hypothesis>=6.100", "pytest>=8.2", "pytest-xdist>=3.6", *NOTEBOOKS],
+}
 LINT = ["import-linter>=2.18", "mypy>=2.5", "ruff>=0.17", "types-psutil", "types-tqdm", "uv>=0.8"]
 
 setup(

@@ -131,7 +131,7 @@ class FusedAdam(_Fused):
         epsilon = self.epsilon * (tf.sqrt(1 - power2) if self.epsilon_after_correction else 1)
         if self.rectified:
             share, adaptive = _rectifier(self.beta2, count)
-            # Until then it is momentum alone: a huge epsilon drowns the root, and the rate undoes it.
+            # Until then it is momentum alone: a huge epsilon drowns the root.
             rate *= tf.where(adaptive, share, _HUGE / tf.sqrt(1 - power2))
             epsilon = tf.where(adaptive, epsilon, _HUGE)
         return lambda variable, gradient, m, v: tf.raw_ops.ResourceApplyAdam(

@@ -29,6 +29,7 @@ class Stream(IntEnum):
     PLAYBACK = 6
     USER = 7
     GLOBAL = 8
+    RECORDING = 9
 
 
 def seed_sequence(seed: int, *path: int) -> np.random.SeedSequence:

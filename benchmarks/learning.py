@@ -36,12 +36,16 @@ ROWS = (
         Row(f"tuned/{name}_cartpole.gin", "CartPole-v1", 475, 100_000)
         for name in ("c51", "qr", "iqn", "munchausen", "rainbow")
     ),
+    Row("ppo.gin", "CartPole-v1", 475, 300_000),
+    Row("ppo.gin", "Acrobot-v1", -100, 300_000),
+    Row("ppo_continuous.gin", "Pendulum-v1", -200, 200_000),
+    Row("pqn.gin", "CartPole-v1", 475, 500_000),
 )
 EVALUATION_SEED_OFFSET = 1000
 
 
 def folder_of(base_dir: Path, row: Row, seed: int) -> Path:
-    return base_dir / row.config.removesuffix(".gin") / f"seed{seed}"
+    return base_dir / row.config.removesuffix(".gin") / row.task / f"seed{seed}"
 
 
 def train_and_score(base_dir: Path, row: Row, seed: int) -> float:
@@ -76,7 +80,7 @@ def plot(base_dir: Path, rows: list[Row], seeds: list[int], path: Path) -> None:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    names = [row.config for row in ROWS]
+    names = list(dict.fromkeys(row.config for row in ROWS))
     parser.add_argument("--configs", default=",".join(names), help="(default: all)")
     parser.add_argument("--seeds", default="100,101,102,103,104", help="(never tune on these)")
     parser.add_argument("--base_dir", type=Path, default=ROOT / "runs/learning")

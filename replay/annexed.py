@@ -12,13 +12,14 @@ class Annexed:
     annex: ClassVar[tuple[str, ...]] = ()
 
     def __new__(cls, *fields: Any, **named: Any) -> Self:
+        if len(fields) == len(cls._fields) and not named.keys() - cls.annex:  # type: ignore[attr-defined]
+            self = tuple.__new__(cls, fields)  # type: ignore[type-var]  # as on every step
+            self.__dict__ = named
+            return self
         annexed = {name: named.pop(name) for name in cls.annex if name in named}
         self = super().__new__(cls, *fields, **named)
         self.__dict__ = annexed
         return self
 
-    def __init__(self, *fields: Any, **named: Any) -> None:
-        pass
-
     def _replace(self, **changes: Any) -> Self:
-        return type(self)(**self._asdict() | vars(self) | changes)  # type: ignore[attr-defined]
+        return type(self)(*map(changes.pop, self._fields, self), **vars(self) | changes)  # type: ignore[attr-defined,call-overload]

@@ -1,12 +1,15 @@
 """Running experiments. Importing this package does not import TensorFlow."""
 
 import os
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
+from runners.system import runtime
 from runners.system.paths import hidden_package
 
 if not hidden_package():  # each command reports that
     import agents.aliases  # noqa: F401
+    from agents.errors import ConfigError as ConfigError
 
 if TYPE_CHECKING:
     from runners.run.loading import Run
@@ -22,3 +25,34 @@ def load(base_dir: str | os.PathLike[str], best: bool = False) -> "Run":
     from runners.run.loading import Run
 
     return Run(base_dir, best)
+
+
+def fit(
+    gin_files: str | os.PathLike[str] | Sequence[str | os.PathLike[str]],
+    bindings: Mapping[str, Any] | None = None,
+    *,
+    game: str | None = None,
+    env: Callable[[], Any] | None = None,
+    agent: type | None = None,
+    seed: int | None = None,
+    base_dir: str | os.PathLike[str] | None = None,
+    callbacks: Sequence[Callable[[dict[str, float], Any], Any]] = (),
+    init_from: str | os.PathLike[str] | None = None,
+    accept_changes: bool = False,
+) -> "Run":
+    """Trains or resumes a run, as `gimlet train` does, and returns it as `load` does.
+
+    Args:
+      gin_files: one gin file, or a list.
+      bindings: values by gin name. A function or a class stands for itself, as does '@name'.
+      env: returns a new environment. It goes in the place of `game`.
+      agent: the agent's class.
+      callbacks: each gets an iteration's row and the agent. If one returns True, the run stops.
+    """
+    runtime.set_variables()
+    runtime.import_tensorflow()
+    from runners.fitting import session
+
+    return session.fit(
+        gin_files, bindings, game, env, agent, seed, base_dir, callbacks, init_from, accept_changes
+    )

@@ -8,13 +8,12 @@ from runners.cli.flags import Parser, at_least, path_flag, run
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = Parser("evaluate", __doc__)
+    parser.add_policy_flags()
     add = parser.flag
-    add("--base_dir=DIR", "the run folder", path_flag, required=True)
     add("--episodes=N", "(default: 5)", at_least(1), default=5)
     add("--seed=N", "seeds episodes that training never saw (default: the run's seed)", at_least(0))
     add("--video=FILE", "write an .mp4 or a .gif", path_flag)
     add("--render", "show the episodes in a window")
-    add("--best", "play the policy of the iteration that scored best, not the latest")
     flags = parser.parse(argv)
 
     def body() -> None:

@@ -51,7 +51,7 @@ class Compiled:
         self._rng = rng
         self._xla = xla
         self._tracing = tracing
-        self._is_random = False
+        self.is_random = False
         self._unused_seed = np.zeros(2, np.int32)
         self._eager = tf.config.functions_run_eagerly()
         self._launchers: dict[bool, internals.Launcher] = {}
@@ -77,7 +77,7 @@ class Compiled:
                         f"{self.name} calls a tf.function that uses tf.random, where each call"
                         " would draw the same numbers. Remove that tf.function."
                     )
-                self._is_random = True
+                self.is_random = True
                 return seed
 
             graph = tf.compat.v1.get_default_graph()
@@ -111,7 +111,7 @@ class Compiled:
         if xla not in self._launchers:
             self.trace()
             self._launchers[xla] = self._launcher(xla, [self._unused_seed, *arrays])
-        seed = _draw_seed(rng) if self._is_random else self._unused_seed
+        seed = _draw_seed(rng) if self.is_random else self._unused_seed
         return self._launchers[xla]([seed, *arrays])
 
     def _launcher(self, xla: bool, arrays: Sequence[np.ndarray]) -> internals.Launcher:

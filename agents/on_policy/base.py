@@ -1,4 +1,4 @@
-"""What PPO and PQN share: fill a rollout, work out its returns, and learn from it for some epochs."""
+"""What PPO and PQN share: fill a rollout, work out its returns, and learn from it."""
 
 import abc
 import math
@@ -192,7 +192,9 @@ class OnPolicyAgent(Agent):
         run = self._acting.in_training if turn.training else self._acting
         return run(turn.observations, turn.rng)
 
-    def add_extra(self, name: str, shape: Sequence[int] = (), dtype: DTypeLike = np.float32) -> None:
+    def add_extra(
+        self, name: str, shape: Sequence[int] = (), dtype: DTypeLike = np.float32
+    ) -> None:
         """Stores `turn.extras[name]` with each step, for `rollout.extras` and `batch.extras`."""
         if self._built or name in self._collector.rollout.extras:
             raise ConfigError(f"add_extra({name!r}) must be called once, in the constructor.")
@@ -230,7 +232,9 @@ class OnPolicyAgent(Agent):
             raise ConfigError(f"_returns gave the shape {np.shape(returns)}, not {values.shape}.")
         return self._leaves(rollout, np.asarray(returns, np.float32), values)
 
-    def _leaves(self, rollout: Rollout, returns: np.ndarray, values: np.ndarray) -> list[np.ndarray]:
+    def _leaves(
+        self, rollout: Rollout, returns: np.ndarray, values: np.ndarray
+    ) -> list[np.ndarray]:
         extras = {name: rollout.extras[name] for name in self._collector.rollout.extras}
         whole = Minibatch(rollout.observations, rollout.actions, returns, values, extras)
         return [_rows(leaf) for leaf in tf.nest.flatten(whole)]

@@ -10,6 +10,7 @@ import tensorflow as tf
 from gymnasium import spaces
 
 from agents import losses
+from agents.errors import ConfigError
 from agents.masks import LEGAL
 from agents.on_policy.base import OnPolicyAgent
 from agents.on_policy.policies import Categorical, Gaussian
@@ -106,7 +107,10 @@ class PPOAgent(OnPolicyAgent):
         return outputs[1]
 
     def _acting_outputs(self, observations: tf.Tensor) -> tf.Tensor:
-        policy = self.network(observations)[0]
+        outputs = self.network(observations)
+        if not isinstance(outputs, tuple | list):
+            raise ConfigError("PPOAgent.network must give a pair: the policy, and the values.")
+        policy = outputs[0]
         losses.require_shape("The network's first output", policy, [None, self.distribution.size])
         return policy
 

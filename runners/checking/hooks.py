@@ -12,7 +12,10 @@ from runners.config import registry
 from runners.config.audit import mentions
 from runners.system.messages import nearest
 
-_NEVER_IN_A_TRIAL = ("policy", "load_policy", "abandon_episode", "metrics", "log", "warn")
+_NEVER_IN_A_TRIAL = (
+    "policy", "load_policy", "abandon_episode", "metrics", "log", "warn", "_deterministic_step",
+    "_deterministic_values",
+)  # fmt: skip
 
 
 class _Noted:

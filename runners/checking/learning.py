@@ -1,4 +1,4 @@
-"""Trains a DQN-family agent on the tiny tasks, and judges what it has learned."""
+"""Trains an agent on the tiny tasks, and judges what it has learned."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -10,7 +10,17 @@ import keras
 import numpy as np
 from gymnasium import spaces
 
-from agents import DQNAgent, PeriodicResetAgent, ReDoAgent, SoftTargetAgent, Task, create_agent
+from agents import (
+    CQLAgent,
+    DQNAgent,
+    PeriodicResetAgent,
+    PPOAgent,
+    PQNAgent,
+    ReDoAgent,
+    SoftTargetAgent,
+    Task,
+    create_agent,
+)
 from agents.task import Stream
 from runners.checking import rooms
 from runners.checking.outcome import Outcome, failed_if, skipped
@@ -31,6 +41,7 @@ CONSTANT_STEPS = (600, 200)
 HOUSE_STEPS = 2400
 _TOLERANCE = 0.15
 _ENVS = 2
+_WITH_TORSOS = ("networks.q_network.q_network", "networks.control.actor_critic_network")
 SCHEDULE = {
     "DQNAgent.gamma": GAMMA,
     "DQNAgent.update_horizon": 1,
@@ -51,11 +62,32 @@ SCHEDULE = {
     "ReplayBuffer.replay_capacity": 1000,
     "ReplayBuffer.batch_size": 32,
 }
+ON_POLICY_SCHEDULE = {
+    "OnPolicyAgent.gamma": GAMMA,
+    "OnPolicyAgent.trace_decay": 0.0,
+    "OnPolicyAgent.rollout_steps": 16,
+    "OnPolicyAgent.epochs": 16,
+    "OnPolicyAgent.minibatches": 1,
+    "OnPolicyAgent.optimizer": Reference("FusedAdam", called=True),
+    "FusedAdam.rectified": False,
+} | {key: value for key, value in SCHEDULE.items() if key.startswith(("FusedAdam", "cosine"))}
+_ON_POLICY_CAUSES = {
+    ACTION: "the loss has the wrong sign, or does not train the action that was taken",
+    DISCOUNT: "_returns does not multiply the next value by self.gamma, exactly once",
+    TIME_LIMIT: "_returns counts rollout.truncated as a termination",
+}
+_ON_POLICY_CAUSE = (
+    "the loss does not pull each value towards batch.returns, or _returns bootstraps past"
+    " rollout.terminated"
+)
 SOFT_SCHEDULE = {"SoftTargetAgent.tau": 0.5}
 OF_VARIANTS: dict[type, dict[str, Any]] = {
     SoftTargetAgent: SOFT_SCHEDULE,
     PeriodicResetAgent: {"PeriodicResetAgent.period": 10**6, "PeriodicResetAgent.recovery": 50},
     ReDoAgent: {"ReDoAgent.period": 300},
+    CQLAgent: {"CQLAgent.alpha": 0.05},
+    PPOAgent: {"PPOAgent.normalize_rewards": False, "PPOAgent.value_clip": None},
+    PQNAgent: {"PQNAgent.epsilon_train": 1.0, "PQNAgent.epsilon_eval": 0.0},
 }
 """The settings of shipped variants that these short runs need."""
 
@@ -73,7 +105,8 @@ def _small_torso(observations: Any, pixels: bool) -> Any:
 
 
 def has_torso(config: Config) -> bool:
-    return config.value("DQNAgent.network").name.endswith("networks.q_network.q_network")
+    family = next(c for c in (DQNAgent, PPOAgent, PQNAgent) if c in config.agent_classes())
+    return config.value(f"{family.__name__}.network").name in _WITH_TORSOS
 
 
 def make_trial(config: Config, real: Task, house: Sequence[Room]) -> Trial:
@@ -81,24 +114,27 @@ def make_trial(config: Config, real: Task, house: Sequence[Room]) -> Trial:
     space = real.observation_space
     config.apply()
     torso = partial(_small_torso, pixels=space.dtype == np.uint8)
-    gin.bind_parameter("networks.q_network.q_network.torso", torso)
+    for network in _WITH_TORSOS:
+        gin.bind_parameter(f"{network}.torso", torso)
     make = partial(Rooms, space, house)
     actions = spaces.Discrete(rooms.ACTIONS)
     task = dataclasses.replace(
-        real, action_space=actions, stack_size=1, num_envs=_ENVS, action_mask=None,
+        real, action_space=actions, stack_size=1, num_envs=_ENVS, action_mask=None, offline=False,
         observation_parts=None if has_torso(config) else real.observation_parts,
     )  # fmt: skip
     pool = EnvironmentPool(make, _ENVS, (task.seed, Stream.ENVIRONMENTS), max_steps=10)
     return Trial(create_agent(task), pool)
 
 
-def _observations(agent: DQNAgent, room: int) -> np.ndarray:
+def _observations(agent: Any, room: int) -> np.ndarray:
     return np.stack([rooms.observation(agent.task.observation_space, room)] * 2)
 
 
-def _value(agent: DQNAgent, room: int) -> float:
+def _value(agent: Any, room: int) -> float:
     """The best action's. Variants may push the others down, as advantage learning does."""
     rng, observations = np.random.default_rng(0), _observations(agent, room)
+    if not isinstance(agent, DQNAgent):
+        return float(agent.expected_returns(observations, rng)[0])
     draws = [agent.q_values(observations, rng) for _ in range(32)]  # a network may be noisy
     return float(np.mean(draws, axis=(0, 1)).max())
 
@@ -107,7 +143,7 @@ def _near(value: float, wanted: float) -> bool:
     return abs(value - wanted) <= _TOLERANCE
 
 
-def judge_constant(agent: DQNAgent) -> Outcome:
+def judge_constant(agent: Any) -> Outcome:
     value = _value(agent, 0)
     if _near(value, 1.0):
         return failed_if(None)
@@ -122,23 +158,32 @@ def judge_constant(agent: DQNAgent) -> Outcome:
             "the target bootstraps past the end of an episode. Multiply the next value by"
             " batch.discounts, which is 0 there, and not by self.gamma"
         )
-    return failed_if(f"A last reward of 1 is valued at {value:.2f}. Likely cause: {cause}.")
+    problem = f"A last reward of 1 is valued at {value:.2f}. Likely cause: {cause}."
+    return _outcome(agent, CONSTANT, problem)
 
 
-def judge_house(agent: DQNAgent) -> dict[str, Outcome]:
+def _outcome(agent: Any, check: str, problem: str | None) -> Outcome:
+    """The causes below are in terms of DQN's hooks, and the on-policy agents have their own."""
+    if problem and not isinstance(agent, DQNAgent):
+        cause = _ON_POLICY_CAUSES.get(check, _ON_POLICY_CAUSE)
+        problem = f"{problem.partition(' Likely cause')[0]} Likely cause: {cause}."
+    return failed_if(problem)
+
+
+def judge_house(agent: Any) -> dict[str, Outcome]:
     """Stops at the first failure, since each answer builds on those before."""
     outcomes = {}
     for name, problem in zip(CHECKS[1:], (_observation, _action, _discount, _limit), strict=True):
         if name == TIME_LIMIT and not agent.bootstrap_on_time_limit:
-            outcomes[name] = skipped("DQNAgent.bootstrap_on_time_limit = False asks for that.")
+            outcomes[name] = skipped("bootstrap_on_time_limit = False asks for that.")
             continue
-        outcomes[name] = failed_if(problem(agent))
+        outcomes[name] = _outcome(agent, name, problem(agent))
         if outcomes[name].status != "ok":
             break
     return outcomes
 
 
-def _observation(agent: DQNAgent) -> str | None:
+def _observation(agent: Any) -> str | None:
     poor, rich = _value(agent, POOR), _value(agent, RICH)
     if _near(poor, HOUSE[POOR].value) and _near(rich, HOUSE[RICH].value):
         return None
@@ -151,7 +196,7 @@ def _observation(agent: DQNAgent) -> str | None:
     return f"Rewards of 0.2 and 0.8 are valued at {poor:.2f} and {rich:.2f}. Likely cause: {cause}."
 
 
-def _action(agent: DQNAgent) -> str | None:
+def _action(agent: Any) -> str | None:
     policy, right = agent.policy(np.random.default_rng(0)), []
     for room, best in ((LEFT, 0), (RIGHT, 1)):
         observations = _observations(agent, room)
@@ -170,7 +215,7 @@ def _action(agent: DQNAgent) -> str | None:
     return None
 
 
-def _discount(agent: DQNAgent) -> str | None:
+def _discount(agent: Any) -> str | None:
     value = _value(agent, HALL)
     if _near(value, HOUSE[HALL].value):
         return None
@@ -186,7 +231,7 @@ def _discount(agent: DQNAgent) -> str | None:
     )
 
 
-def _limit(agent: DQNAgent) -> str | None:
+def _limit(agent: Any) -> str | None:
     value = _value(agent, LOOP)
     if _near(value, HOUSE[LOOP].value):
         return None

@@ -8,7 +8,7 @@ from contextlib import closing
 from functools import partial
 from typing import Any
 
-from agents import DQNAgent, PeriodicResetAgent, Task
+from agents import DQNAgent, OnPolicyAgent, PeriodicResetAgent, Task
 from agents.control.base import ContinuousAgent
 from agents.errors import NonFiniteError
 from agents.off_policy import OffPolicyAgent
@@ -23,6 +23,7 @@ from runners.config.bindings import Config
 from runners.config.syntax import render
 from runners.environments.player import NonFiniteValue
 from runners.run.experiment import Experiment
+from runners.run.offline import BRIEF_DATASET, Dataset
 from runners.system.messages import note, say, warn
 
 _OTHERS = WEIGHTS, HOOKS, RETRACES, STATE, RESUME = (
@@ -43,6 +44,10 @@ def _brief(config: Config) -> tuple[dict[str, Any], tuple[int, int]]:
     """Bindings that get the real network to its first updates, and the steps of two iterations."""
     classes = config.agent_classes()
     bindings: dict[str, Any] = {"Runner.workers": 1, "Runner.max_steps_per_episode": 40}
+    if OnPolicyAgent in classes:  # the resume falls in the middle of a rollout
+        short = {"rollout_steps": 8, "epochs": 2, "minibatches": 2}
+        bindings |= {f"OnPolicyAgent.{name}": value for name, value in short.items()}
+        return bindings | {"Runner.num_envs": 2}, (40, 40)
     family = next((cls for cls in (DQNAgent, ContinuousAgent) if cls in classes), None)
     if family is None:
         return bindings, (200, 200)
@@ -105,7 +110,10 @@ class _Suite:
             experiment = experiment or Experiment(config)
             agent = experiment.agent
             pool = experiment.make_pool(agent.num_envs, Stream.ENVIRONMENTS)
-            return Trial(agent, pool, noise, experiment.runner.clip_rewards)
+            trial = Trial(agent, pool, noise, experiment.runner.clip_rewards)
+            if agent.task.offline:
+                Dataset(experiment).fill(BRIEF_DATASET)
+            return trial
 
         experiment = Experiment(config)
         for message in experiment.notes:
@@ -143,27 +151,27 @@ class _Suite:
 
     def _learning(self, task: Task) -> None:
         classes = self._config.agent_classes()
-        if DQNAgent not in classes:
-            reason = skipped("The tiny tasks are for the DQN family.")
+        if not {DQNAgent, OnPolicyAgent} & set(classes):
+            reason = skipped("The tiny tasks are for the DQN family, PPO and PQN.")
             self.outcomes |= dict.fromkeys(learning.CHECKS, reason)
             return
-        bindings = dict(learning.SCHEDULE)
+        bindings = dict(learning.SCHEDULE if DQNAgent in classes else learning.ON_POLICY_SCHEDULE)
         for cls in classes:
             bindings |= learning.OF_VARIANTS.get(cls, {})
         torso = "a torso of two layers of 32"
         if not learning.has_torso(self._config):
-            torso = "no torso, since DQNAgent.network is your own, which may be slow"
+            torso = "no torso, since the network is your own, which may be slow"
         _say("Swapped", f"for the learning checks: {torso}; {_listed(bindings)}")
         make = partial(learning.make_trial, self._config.with_bindings(bindings, _WHERE), task)
         with closing(make(rooms.CONSTANT)) as trial:
             # Many more updates than the real network's, for what a variant does only now and then.
             trial.run(learning.CONSTANT_STEPS[0])
             self._go_on_and_resume(trial, partial(make, rooms.CONSTANT), learning.CONSTANT_STEPS)
-            self.outcomes[learning.CONSTANT] = learning.judge_constant(trial.agent)  # type: ignore[arg-type]
+            self.outcomes[learning.CONSTANT] = learning.judge_constant(trial.agent)
         if self.outcomes[learning.CONSTANT].status == "ok":
             with closing(make(rooms.HOUSE)) as trial:
                 trial.run(learning.HOUSE_STEPS)
-                self.outcomes |= learning.judge_house(trial.agent)  # type: ignore[arg-type]
+                self.outcomes |= learning.judge_house(trial.agent)
 
 
 def check(config: Config) -> int:

@@ -44,7 +44,8 @@ class Trial:
         agent, noise = self.agent, self._noise if self._reward_noise else None
         while env_ids := agent.active_envs(steps):
             transitions, _ = train_step(agent, self.pool, env_ids, self._clip_rewards, noise)
-            self._actions = zlib.crc32(transitions.actions.tobytes(), self._actions)
+            if transitions is not None:
+                self._actions = zlib.crc32(transitions.actions.tobytes(), self._actions)
             steps -= len(env_ids)
         catch_up(agent)
         agent.end_iteration()

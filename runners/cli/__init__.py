@@ -14,6 +14,8 @@ COMMANDS = {
     "report": "compare runs, in a page and in tables",
     "compare": "train seeds until it is known whether an idea helps",
     "tune": "search gin parameters, and score the choice on fresh seeds",
+    "record": "play a run's policy into a Minari dataset",
+    "export": "write a run's policy as ONNX or a SavedModel",
 }
 
 

@@ -2,7 +2,6 @@
 
 import argparse
 import errno
-import re
 import sys
 import traceback
 from collections.abc import Callable, Sequence
@@ -14,7 +13,7 @@ from absl.flags import argparse_flags
 
 from runners.system import runtime
 from runners.system.messages import suggest
-from runners.system.paths import ROOT, hidden_package, user_path
+from runners.system.paths import ROOT, hidden_package, local_path
 
 
 class Parser(argparse_flags.ArgumentParser):
@@ -42,6 +41,11 @@ class Parser(argparse_flags.ArgumentParser):
         add("--gin_bindings='A.b=1'", "beats the files; repeats", action="append", default=[])
         add("--game=GAME", "an Atari game, such as Pong, or a Gymnasium id, such as mine:My-v0")
         add("--seed=N", "sets Runner.seed", at_least(0))
+
+    def add_policy_flags(self) -> None:
+        """The flags that choose a stored policy."""
+        self.flag("--base_dir=DIR", "the run folder", path_flag, required=True)
+        self.flag("--best", "take the policy of the iteration that scored best, not the latest")
 
     def parse(self, argv: Sequence[str] | None) -> argparse.Namespace:
         known = self._option_string_actions
@@ -81,14 +85,10 @@ def at_least(least: int) -> Callable[[str], int]:
 
 
 def path_flag(text: str) -> Path:
-    if not text:
-        raise argparse.ArgumentTypeError("the path is empty")
-    if re.match(r"[A-Za-z][\w+.-]+://", text):
-        raise argparse.ArgumentTypeError(
-            f"{text} is a URL, and Gimlet uses only local paths. Mount that storage, or copy to it"
-            " afterwards"
-        )
-    return user_path(text)
+    try:
+        return local_path(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
 
 
 def _fail(message: object, status: int) -> int:

@@ -47,7 +47,9 @@ def _mentioned_by(target: Any) -> set[str]:
     """The names in a function, or in what a class adds to the bases that every run has."""
     from agents import ContinuousAgent, DQNAgent, PPOAgent, PQNAgent
 
-    bases = {base for cls in (DQNAgent, ContinuousAgent, PPOAgent, PQNAgent) for base in cls.__mro__}
+    bases = {
+        base for cls in (DQNAgent, ContinuousAgent, PPOAgent, PQNAgent) for base in cls.__mro__
+    }
     parts = (part for part in getattr(target, "__mro__", [target]) if part not in bases)
     ours = (part for part in parts if not str(part.__module__).startswith("keras."))
     return set().union(*mentions(*ours).values())

@@ -13,7 +13,7 @@ import gin
 from agents.errors import ConfigError
 from runners.config import dopamine, files, registry, user_modules
 from runners.config.resolve import resolve, resolve_one, short_key, shorten
-from runners.config.syntax import Binding, Import, Reference, file_of, references, render
+from runners.config.syntax import Binding, Import, Reference, Statement, file_of, references, render
 from runners.environments import games, minatar
 from runners.system.messages import nearest
 
@@ -31,6 +31,7 @@ class Config:
       imports: the modules that the bindings need.
       notes: what the user should know about how their bindings were read.
       folders: where users' modules are looked for.
+      definitions: by file name, the modules that `fit` made of the code in a script or notebook.
       fingerprint: a hash of what the user bound, but for the seed, the game, the number of
         iterations, and the use of the machine.
     """
@@ -38,13 +39,14 @@ class Config:
     def __init__(
         self,
         gin_files: Sequence[str],
-        gin_bindings: Sequence[str] = (),
+        gin_bindings: Sequence[str | Statement] = (),
         game: str | None = None,
         seed: int | None = None,
         module_folders: Sequence[Path] | None = None,
     ) -> None:
         source = files.read(gin_files, gin_bindings)
         self.folders = list(module_folders or user_modules.search_folders(source.files))
+        self.definitions: dict[str, bytes] = {}
         self._shipped_includes = source.shipped_includes
         self.imports = dopamine.needed_imports(source.imports)
         registry.load()

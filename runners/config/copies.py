@@ -32,12 +32,17 @@ def _is_same(module: ModuleType, copy: Path) -> bool:
     return settled and file.read_bytes() == copy.read_bytes()
 
 
-@contextlib.contextmanager
-def preferred(folder: Path) -> Iterator[None]:
-    """Within this, the modules in `folder` stand in for the user's own, and for other runs'."""
+def unload() -> None:
+    """Takes away the modules that runs have brought."""
     for name in [name for name, module in _from_runs.items() if sys.modules.get(name) is module]:
         _unload(name)
     _from_runs.clear()
+
+
+@contextlib.contextmanager
+def preferred(folder: Path) -> Iterator[None]:
+    """Within this, the modules in `folder` stand in for the user's own, and for other runs'."""
+    unload()
     copies = _names(folder)
     loaded = copies.keys() & sys.modules.keys()
     same = all(_is_same(sys.modules[name], copies[name]) for name in loaded)

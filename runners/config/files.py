@@ -114,9 +114,10 @@ def _place_in_flag(text: str, line: int) -> str:
     return f"{place}, line {line}" if "\n" in text.strip() else place
 
 
-def read(gin_files: Sequence[str], gin_bindings: Sequence[str] = ()) -> Source:
+def read(gin_files: Sequence[str], gin_bindings: Sequence[str | Statement] = ()) -> Source:
     source = Source()
     _add(source, [Include(str(name), "--gin_files") for name in gin_files], ())
     for text in gin_bindings:
-        _add(source, parse(text, partial(_place_in_flag, text)), ())
+        given = parse(text, partial(_place_in_flag, text)) if isinstance(text, str) else [text]
+        _add(source, given, ())
     return source

@@ -1,12 +1,13 @@
 """What can be bound: the one place that reads gin's registry and the signatures in it."""
 
+import contextlib
 import functools
 import importlib
 import inspect
 import pkgutil
 import sys
 import typing
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -72,9 +73,28 @@ def of(function: Any) -> Configurable | None:
     )
 
 
+def _modules_of(configurable: Configurable) -> set[str]:
+    """The one that defined it, and the one that it is registered under."""
+    return {configurable.wrapped.__module__, configurable.module}
+
+
+@contextlib.contextmanager
+def restored() -> Iterator[None]:
+    """What is registered within this is forgotten again."""
+    before, inverse = everything(), dict(gin.config._INVERSE_REGISTRY)
+    try:
+        yield
+    finally:
+        for configurable in everything():
+            gin.config._REGISTRY.pop(configurable.selector)
+        remember(before)
+        gin.config._INVERSE_REGISTRY.clear()
+        gin.config._INVERSE_REGISTRY.update(inverse)
+
+
 def forget(module: str) -> list[Configurable]:
     """Unregisters what a module defined. Returns it, for `remember`."""
-    defined = [c for c in everything() if c.wrapped.__module__ == module]
+    defined = [c for c in everything() if module in _modules_of(c)]
     return [gin.config._REGISTRY.pop(configurable.selector) for configurable in defined]
 
 
@@ -107,7 +127,7 @@ def _matches(name: str) -> list[str]:
     moved = (f"{new}.{last}" for old, new in MOVED.items() if f".{old}".endswith(f".{module}"))
     selectors = gin.config._REGISTRY.matching_selectors(name) or list(filter(is_selector, moved))
     users = [s for s in selectors if is_users(get(s))]
-    return sorted([s for s in users if get(s).wrapped.__module__ in favoured] or users or selectors)
+    return sorted([s for s in users if favoured & _modules_of(get(s))] or users or selectors)
 
 
 def is_known(name: str) -> bool:

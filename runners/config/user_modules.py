@@ -58,12 +58,16 @@ def import_all(imports: Sequence[Import], folders: Sequence[Path]) -> None:
             sys.dont_write_bytecode = dont_write
 
 
+def is_library(path: Path) -> bool:
+    libraries = (Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib"))
+    return "site-packages" in path.parts or any(map(path.is_relative_to, libraries))
+
+
 def sources(imports: Sequence[Import], folders: Sequence[Path]) -> dict[str, bytes]:
     """The source of each loaded module that is the user's own, by its path as a module."""
     if not imports:
         return {}
     named = {statement.module.partition(".")[0] for statement in imports}
-    libraries = [Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")]
     found = {}
     for name, module in sorted(sys.modules.items()):
         file, top = vars(module).get("__file__") if module else None, name.partition(".")[0]
@@ -73,8 +77,7 @@ def sources(imports: Sequence[Import], folders: Sequence[Path]) -> dict[str, byt
             "/__init__.py" if "__path__" in vars(module) else ".py"
         )
         path = Path(file).absolute()
-        if top in named or any(path == folder / relative for folder in folders):
-            is_library = "site-packages" in path.parts or any(map(path.is_relative_to, libraries))
-            if not is_library and path.exists():
-                found[relative] = path.read_bytes()
+        wanted = top in named or any(path == folder / relative for folder in folders)
+        if wanted and not is_library(path) and path.exists():
+            found[relative] = path.read_bytes()
     return found

@@ -21,8 +21,8 @@ class Adapter:
                     f"The game's {name}_space is {space!r:.60}. Make it one of gymnasium.spaces,"
                     " and not of the old Gym's."
                 )
-        self._raw_observations = observation_space
-        self._raw_actions = action_space
+        self.raw_observations = observation_space
+        self.raw_actions = action_space
         self._flatten = not isinstance(observation_space, spaces.Box) or not observation_space.shape
         box = observation_space
         if self._flatten:
@@ -58,7 +58,7 @@ class Adapter:
     def observation(self, raw: Any) -> np.ndarray:
         """A copy, since an environment may reuse its array."""
         try:
-            flat = spaces.flatten(self._raw_observations, raw) if self._flatten else raw
+            flat = spaces.flatten(self.raw_observations, raw) if self._flatten else raw
             observation = np.array(flat, self.observation_space.dtype, order="C")
         except (LookupError, TypeError, ValueError, OverflowError):
             raise self._misfit(f"the observation {raw!r:.80}") from None
@@ -70,13 +70,13 @@ class Adapter:
 
     def _misfit(self, given: str) -> ConfigError:
         return ConfigError(
-            f"The game gave {given}, but its observation_space says {self._raw_observations}."
+            f"The game gave {given}, but its observation_space says {self.raw_observations}."
             " Make the two agree."
         )
 
     def is_single(self, raw: Any) -> bool:
         """Whether `raw` is one observation, and not a batch of them."""
-        space = self._raw_observations
+        space = self.raw_observations
         if isinstance(space, spaces.Dict | spaces.Tuple):
             return not isinstance(raw, list)
         return np.shape(raw) == space.shape
@@ -84,7 +84,7 @@ class Adapter:
     def action(self, action: Any) -> Any:
         if self._start is not None:
             return int(action) + self._start
-        space = self._raw_actions
+        space = self.raw_actions
         assert isinstance(space, spaces.Box)
         # A float32 bound can lie just outside its float64 original.
         raw = np.array(action, space.dtype).reshape(space.shape)

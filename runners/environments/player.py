@@ -13,7 +13,7 @@ import gymnasium
 import numpy as np
 
 from agents.errors import ConfigError
-from agents.task import seed_sequence
+from agents.task import Observations, seed_sequence
 from runners.environments import conduct, wrappers
 from runners.environments.adapter import Adapter
 
@@ -133,6 +133,11 @@ class Player:
     def first(self) -> bool:
         """Whether `observation` begins an episode."""
         return not self._length
+
+    def observe(self) -> Observations:
+        """What a policy is shown, if this is its only environment."""
+        first, infos = np.array([self.first]), [self.info or {}]
+        return Observations(np.arange(1), self.observation[None], first=first, infos=infos)
 
     def learned(self) -> wrappers.State:
         return wrappers.moved(wrappers.read(self.env), self._unlearned)

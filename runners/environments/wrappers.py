@@ -71,3 +71,10 @@ def freeze(env: gymnasium.Env) -> None:
     for _, wrapper in _wrappers(env):
         if hasattr(wrapper, _SWITCH):
             setattr(wrapper, _SWITCH, False)
+
+
+def of_observations(env: gymnasium.Env) -> list[str]:
+    """The names of the wrappers that learn how to normalise observations."""
+    kind = gymnasium.ObservationWrapper
+    found = (w for _, w in _wrappers(env) if hasattr(w, _SWITCH) and isinstance(w, kind))
+    return [type(wrapper).__name__ for wrapper in found]

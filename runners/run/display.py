@@ -1,5 +1,6 @@
 """What a person sees while a run trains: a progress bar, or plain lines in a log file."""
 
+import html
 import sys
 import time
 from collections.abc import Mapping
@@ -10,13 +11,42 @@ from tqdm import tqdm
 from runners.system.messages import PLAIN_SECONDS, duration, say
 
 
+def _in_notebook() -> bool:
+    ipython = sys.modules.get("IPython")
+    return ipython is not None and hasattr(ipython.get_ipython(), "kernel")
+
+
+class _NotebookBar:
+    """The part of tqdm that is used here, as one output that is redrawn. tqdm's needs widgets."""
+
+    write = staticmethod(say)
+
+    def __init__(self, fraction: float) -> None:
+        from IPython.display import display
+
+        self.n = fraction
+        self._output = display(self._drawn(""), raw=True, display_id=True)
+
+    def _drawn(self, text: str) -> dict[str, str]:
+        bar = f'<progress value="{self.n:.4f}"></progress> {html.escape(text)}'
+        return {"text/html": bar, "text/plain": f"{self.n:.0%} {text}"}
+
+    def set_description_str(self, text: str) -> None:
+        self._output.update(self._drawn(text), raw=True)
+
+    def close(self) -> None:
+        self._output.update({"text/html": "", "text/plain": ""}, raw=True)
+
+
 class Display:
     """Shows steps a second, the recent return and the time left."""
 
     def __init__(self, iterations: int, step: int, fraction: float) -> None:
         self._iterations = iterations
-        self._bar = None
-        if sys.stdout.isatty():
+        self._bar: Any = None
+        if _in_notebook():
+            self._bar = _NotebookBar(fraction)
+        elif sys.stdout.isatty():
             layout = "{percentage:3.0f}%|{bar}| {desc}"
             self._bar = tqdm(
                 total=1.0, initial=fraction, file=sys.stdout, bar_format=layout,

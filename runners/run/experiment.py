@@ -86,7 +86,7 @@ class Experiment:
         self.notes = [*config.notes, *audit.refuse_unused(), *audit.refuse_idle()]
         self.settings = audit.settings()
         self.defaults = {short_key(b) for b in audit.in_effect.values() if not b.where}
-        self.modules = user_modules.sources(config.imports, config.folders)
+        self.modules = user_modules.sources(config.imports, config.folders) | config.definitions
         self.tracker = Tracker(self.agent, "agent")
         logging.debug("The settings in effect:\n%s", self.config_text)
 
@@ -131,8 +131,9 @@ class Experiment:
                 " the old Gym API needs Shimmy's GymV21CompatibilityV0 around it."
             )
         self.adapter = Adapter.of(env)
+        offline = self.runner.dataset is not None
         # A wrapper might change the frames, so only the outermost environment can promise a stack.
-        stack_size = env.stack_size if isinstance(env, AtariEnvironment) else 1
+        stack_size = env.stack_size if isinstance(env, AtariEnvironment) and not offline else 1
         parts = None if self.runner.flatten_observations else env.observation_space
         env.close()
         if not isinstance(parts, gymnasium.spaces.Dict | None):
@@ -143,7 +144,7 @@ class Experiment:
         return Task(
             self.adapter.observation_space, self.adapter.action_space, self.config.game,
             stack_size, self.runner.num_envs, self.runner.seed, self.runner.overlap,
-            self.runner.diagnostics, self.runner.action_mask, parts,
+            self.runner.diagnostics, self.runner.action_mask, parts, offline,
         )  # fmt: skip
 
     def _warn_of_long_periods(self) -> None:

@@ -13,7 +13,8 @@ from runners.config.changes import Change
 from runners.config.releases import implied_by
 from runners.run import memory, provenance
 from runners.run.experiment import Experiment, default_base_dir
-from runners.run.loop import Interrupted, TrainingLoop
+from runners.run.loop import Interrupted, TrainingLoop, Watcher
+from runners.run.offline import Dataset
 from runners.run.plots import plot_returns
 from runners.run.weights import load_weights
 from runners.storage.folder import RunFolder
@@ -41,6 +42,11 @@ class Request:
 def train(request: Request) -> int:
     """Returns the exit status."""
     config = Config(request.gin_files, request.gin_bindings, request.game, request.seed)
+    return train_config(config, request)
+
+
+def train_config(config: Config, request: Request, stops: Watcher | None = None) -> int:
+    """The same, once the request's files and bindings have been read."""
     folder = RunFolder(
         request.base_dir or default_base_dir(request.gin_files, config, request.init_from)
     )
@@ -50,8 +56,10 @@ def train(request: Request) -> int:
         config.bind("Runner.threads", record.get("threads"), str(folder.path / "run.json"))
     config.assume(implied_by(record))
     experiment = Experiment(config, request.eager)
-    experiment.warnings += memory.check(experiment)
     source = _initialise(experiment, request.init_from, folder, record)
+    experiment.warnings += memory.check(experiment, resuming=record is not None)
+    if experiment.task.offline and record is None:
+        experiment.warnings += Dataset(experiment).warnings
     if request.dry_run:
         _tell(experiment)
         print(experiment.config_text, end="")
@@ -59,13 +67,13 @@ def train(request: Request) -> int:
     with folder.locked():
         record = folder.record()
         if record and _has_started(folder):
-            return _resume(experiment, folder, record, request.accept_changes)
+            return _resume(experiment, folder, record, request.accept_changes, stops)
         folder.write_record(provenance.new_record(experiment, request.command, source))
         folder.write_config(experiment.config_text)
         folder.write_modules(experiment.modules)
         loop = TrainingLoop(experiment, folder)
         loop.start()
-        return _run(loop, folder)
+        return _run(loop, folder, stops)
 
 
 def _has_started(folder: RunFolder) -> bool:
@@ -94,7 +102,10 @@ def _initialise(
     return source_id
 
 
-def _resume(experiment: Experiment, folder: RunFolder, record: dict[str, Any], accept: bool) -> int:
+def _resume(
+    experiment: Experiment, folder: RunFolder, record: dict[str, Any], accept: bool,
+    stops: Watcher | None,
+) -> int:  # fmt: skip
     changes = provenance.check_changes(experiment, folder, accept)
     drift = provenance.changed_circumstances(experiment, record)
     saved = folder.checkpoints.read(None, warn)
@@ -127,7 +138,7 @@ def _resume(experiment: Experiment, folder: RunFolder, record: dict[str, Any], a
     if changes and step:
         loop.logs.text("config", step, experiment.config_text)
     (folder.path / "returns.png").unlink(missing_ok=True)
-    return _run(loop, folder, f"resuming at step {step:,}, in iteration {done + 1}")
+    return _run(loop, folder, stops, f"resuming at step {step:,}, in iteration {done + 1}")
 
 
 def _warn_of_drift(drift: Sequence[Change], consequence: str, only: str = "") -> None:
@@ -147,25 +158,30 @@ def _tell(experiment: Experiment) -> None:
         warn(message)
 
 
-def _run(loop: TrainingLoop, folder: RunFolder, status: str = "a new run") -> int:
+def _run(
+    loop: TrainingLoop, folder: RunFolder, stops: Watcher | None, status: str = "a new run"
+) -> int:
     experiment, threads = loop.experiment, loop.experiment.threads
     unused = f". The GPU is unused: {why}." if (why := devices.why_no_gpu()) else ""
+    data = f"Dataset      {experiment.runner.dataset}\n" * experiment.task.offline
     with signals.deferred() as received:
         _tell(experiment)
         say(
-            f"Game         {experiment.task.name}, seed {experiment.runner.seed}\n"
+            f"Game         {experiment.task.name}, seed {experiment.runner.seed}\n{data}"
             f"Agent        {type(experiment.agent).__name__}\n"
             f"Device       {devices.device()}, {threads} thread{'s' * (threads > 1)}{unused}\n"
             f"Run folder   {folder.path} ({status})\n"
             f"TensorBoard  tensorboard --logdir {shlex.quote(str(folder.path))}"
         )
         try:
-            loop.run(received)
+            loop.run(received, stops)
         except Interrupted as interrupted:
             loop.close()
             say(f"Saved at step {loop.progress.step:,}. The same command resumes the run.")
             return 128 + int(interrupted.args[0])
         loop.close()
         plot_returns(folder.path, experiment.task.name)
-    say(f"Finished after {loop.progress.step:,} steps. The results are in {folder.path}.")
+    early = loop.progress.iteration < experiment.runner.num_iterations
+    ending = "Stopped by a callback" if early else "Finished"
+    say(f"{ending} after {loop.progress.step:,} steps. The results are in {folder.path}.")
     return 0

@@ -22,6 +22,7 @@ from runners.system.paths import user_path
 if TYPE_CHECKING:
     import gymnasium
 
+    from agents.deterministic import Deterministic
     from agents.protocol import Agent
     from runners.config.bindings import Config
     from runners.run.experiment import Experiment
@@ -35,6 +36,7 @@ class Run:
     Attributes:
       path: the run folder.
       info: the contents of `run.json`.
+      overrides: settings that beat the stored ones, if they are set before the agent is built.
     """
 
     def __init__(
@@ -45,6 +47,7 @@ class Run:
         self._best = best
         self._owns_process = owns_process
         self.info = self._folder.require_record()
+        self.overrides: dict[str, Any] = {}
 
     @functools.cached_property
     def config(self) -> dict[str, Any]:
@@ -92,28 +95,37 @@ class Run:
 
     @contextlib.contextmanager
     def _config(self) -> Iterator["Config"]:
-        from runners.config import copies
         from runners.config.bindings import Config
 
         folder = self._folder.modules_path.absolute()
-        with copies.preferred(folder):  # the code that was trained beats the user's later edits
+        with self._users_code(folder):
             config = Config([str(self._folder.config_path)], module_folders=[folder, Path.cwd()])
             config.assume(implied_by(self.info))
-            yield config
+            yield config.with_bindings(self.overrides, str(self.path))
+
+    def _users_code(self, folder: Path) -> contextlib.AbstractContextManager[Any]:
+        """The code that was trained beats the user's later edits."""
+        from runners.config import copies
+
+        return copies.preferred(folder)
 
     @property
     def agent(self) -> "Agent":
         return self.experiment.agent
 
-    def policy(self, observations: Any, info: Any = None, first: Any = None) -> Any:
+    def policy(
+        self, observations: Any, info: Any = None, first: Any = None, deterministic: bool = False
+    ) -> Any:
         """The action for one observation as the environment gives it, or actions for a batch.
 
         Args:
           info: what came with it, or a list of those. A policy with an action mask needs it.
           first: whether it begins an episode, or a list of those. A policy with a memory needs it,
             and takes each row of a batch for one environment.
+          deterministic: True gives the greedy or the mean action, with no epsilon, noise or draw.
         """
-        if first is None and self._policy.remembers:
+        policy = self.deterministic_policy if deterministic else self._policy
+        if first is None and policy.remembers:
             raise ConfigError(
                 "This policy remembers. Pass first=True with an episode's first observation, and"
                 " first=False with the others."
@@ -129,9 +141,16 @@ class Run:
             np.arange(len(batch)), batch, infos=[info or {}] if single else info,
             first=np.full(len(batch), True if first is None else first, bool),
         )  # fmt: skip
-        actions = [adapter.action(action) for action in self._policy.act(seen)]
+        actions = [adapter.action(action) for action in policy.act(seen)]
         return actions[0] if single else np.array(actions)
 
     @functools.cached_property
     def _policy(self) -> Actor:
         return Actor.of(self.agent.policy(self.experiment.task.rng(Stream.PLAYBACK)))
+
+    @functools.cached_property
+    def deterministic_policy(self) -> "Deterministic":
+        agent = self.agent
+        from agents.deterministic import Deterministic
+
+        return Deterministic(agent)

@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from runners.environments.pool import EnvironmentPool
 from runners.run.display import Display
 from runners.run.evaluation import Evaluation
 from runners.run.experiment import Experiment
+from runners.run.offline import Dataset
 from runners.run.stepping import catch_up, train_step
 from runners.storage.folder import RunFolder
 from runners.storage.logs import Logs
@@ -26,6 +27,8 @@ from runners.system.messages import warn
 
 _RECENT_EPISODES = 20
 _HOUSEKEEPING_SECONDS = 0.25
+Watcher = Callable[[dict[str, Any], Experiment], bool]
+"""Takes each iteration's row, and says whether to stop."""
 
 
 class Interrupted(Exception):
@@ -73,6 +76,8 @@ class TrainingLoop:
     def start(self) -> None:
         """Begins a new run. Its logs appear after its first checkpoint, never without one."""
         global_generators.seed(self._runner.seed)
+        if self._agent.task.offline:
+            Dataset(self.experiment).fill()
         with self._naming_the_step():
             self._pool.reset()
         self.logs.text("config", 0, self.experiment.config_text)
@@ -110,8 +115,8 @@ class TrainingLoop:
         global_generators.set_state(run["global_generators"])
         self.logs.open(self._folder.path, saved["logs"])
 
-    def run(self, signals: Sequence[int] = ()) -> None:
-        """Trains to the last iteration. Raises `Interrupted` once `signals` holds one."""
+    def run(self, signals: Sequence[int] = (), stops: Watcher | None = None) -> None:
+        """Trains to the last iteration, or until `stops`. Raises `Interrupted` on a signal."""
         self._signals = signals
         self._clock = self._saved_at = time.monotonic()
         self._display = Display(self._runner.num_iterations, self.progress.step, self._fraction())
@@ -125,13 +130,18 @@ class TrainingLoop:
                 while self._evaluation is not None and not self._evaluation.done:
                     self._between_steps()
                     self._evaluation.step()
-                self._end_iteration()
+                row = self._end_iteration()
                 self.save()
+                if stops is not None and stops(row, self.experiment):
+                    self.save()  # with whatever it has changed
+                    return
                 self._count_time(training=False)
 
     def close(self) -> None:
         self.logs.close()
         self._pool.close()
+        if self._evaluation is not None:
+            self._evaluation.pool.close()
 
     def save(self) -> None:
         self._count_time()
@@ -189,7 +199,8 @@ class TrainingLoop:
             self.experiment, seed_path, episodes or 0, steps or 0, self._pool.learned()
         )
 
-    def _end_iteration(self) -> None:
+    def _end_iteration(self) -> dict[str, Any]:
+        """Returns its row of `iterations.csv`."""
         self._count_time()
         progress, episodes = self.progress, []
         if self._evaluation is not None:
@@ -240,6 +251,7 @@ class TrainingLoop:
             best_score=progress.best_score,
             best_iteration=progress.best_iteration,
         )
+        return row
 
     def _between_steps(self) -> None:
         """Everything that depends on the clock. None of it changes a result."""

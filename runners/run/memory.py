@@ -8,6 +8,7 @@ from agents.errors import ConfigError
 from agents.task import Stream
 from runners.environments.player import Player
 from runners.run.experiment import Experiment
+from runners.run.offline import Dataset
 from runners.system import machine
 
 _SAMPLE_STEPS = 300
@@ -41,10 +42,13 @@ def estimate(experiment: Experiment, sample: bool = True) -> Estimate:
     replay = experiment.agent.replay
     if replay is None:
         return Estimate(0, 0, 0)
-    planned = experiment.planned_steps
+    data = Dataset(experiment) if experiment.task.offline else None
+    planned = data.steps if data else experiment.planned_steps
     transitions = replay.capacity if planned is None else min(replay.capacity, planned)
-    raw = replay.bytes_per_transition()
-    typical = replay.bytes_per_transition(_random_play(experiment)) if sample else raw
+    typical = raw = replay.bytes_per_transition()
+    if sample:
+        steps = data and [seen.values[0] for seen, _ in data.transitions(_SAMPLE_STEPS)]
+        typical = replay.bytes_per_transition(steps or _random_play(experiment))
     if typical > 0.85 * raw:  # these frames do not compress
         return Estimate(transitions, min(typical, raw), max(typical, raw))
     return Estimate(transitions, typical * _BEST_CASE, min(raw, typical * _WORST_CASE))
@@ -72,9 +76,11 @@ def _refuse_large_batches(experiment: Experiment) -> None:
             )
 
 
-def check(experiment: Experiment) -> list[str]:
+def check(experiment: Experiment, resuming: bool = False) -> list[str]:
     """Refuses a run that cannot fit. Returns a warning for a replay that might not."""
     _refuse_large_batches(experiment)
+    if resuming and experiment.task.offline:  # the checkpoint holds the dataset, which may be gone
+        return []
     free = machine.memory_free()
     uncompressed = estimate(experiment, sample=False)
     if uncompressed.transitions * uncompressed.most <= free:
@@ -84,6 +90,9 @@ def check(experiment: Experiment) -> list[str]:
     fitting = int(float(f"{max(0.9 * min(room, free) / most, 1):.2g}"))
     advice = f"ReplayBuffer.replay_capacity = {fitting:_} would fit."
     size = f"A replay of {transitions:,} transitions"
+    if experiment.task.offline:
+        size = f"Runner.dataset, {experiment.runner.dataset}, with {transitions:,} steps,"
+        advice = f"One of {fitting:,} steps would fit."
     if transitions * least > room:
         raise experiment.config.locate(
             ConfigError(

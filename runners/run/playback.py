@@ -14,7 +14,7 @@ import gymnasium
 import numpy as np
 
 from agents.errors import ConfigError, RunError
-from agents.task import Actor, Observations, Stream, seed_sequence
+from agents.task import Actor, Stream, seed_sequence
 from runners.environments.player import Episode, NonFiniteValue, Player
 from runners.run.experiment import Experiment
 from runners.run.loading import Run
@@ -110,11 +110,7 @@ def play(
                 frame = _render(player.env)
                 for output in outputs:
                     output(frame)
-            seen = Observations(
-                np.arange(1), player.observation[None], first=np.array([player.first]),
-                infos=[player.info or {}],
-            )  # fmt: skip
-            *_, ended = player.step(policy.act(seen)[0].tolist())
+            *_, ended = player.step(policy.act(player.observe())[0].tolist())
             steps += 1
             if ended is not None:
                 episodes, steps, shown = episodes - 1, 0, time.monotonic()
@@ -146,4 +142,8 @@ def evaluate(
             say(f"episode {len(returns)}: return {returns[-1]:.2f}, {episode.length} steps")
     except NonFiniteValue as error:
         raise RunError(f"{error} is NaN or infinite in episode {len(returns) + 1}.") from None
-    say(f"mean return: {np.mean(returns):.2f} ± {np.std(returns):.2f} ({len(returns)} episodes)")
+    say(mean_return(returns))
+
+
+def mean_return(returns: list[float]) -> str:
+    return f"mean return: {np.mean(returns):.2f} ± {np.std(returns):.2f} ({len(returns)} episodes)"

@@ -38,6 +38,7 @@ class Runner:
       diagnostics: whether to log the TD error, the gradient norm and Q minus the realised return.
       action_mask: the key in `info` that holds the legal actions.
       flatten_observations: False hands a `Dict` observation to the torso as a dict.
+      dataset: a Minari dataset's id. The agent learns from it alone, and only evaluation plays.
     """
 
     create_environment_fn: Callable[..., gymnasium.Env] = create_atari_environment
@@ -58,6 +59,7 @@ class Runner:
     diagnostics: bool = False
     action_mask: str | None = None
     flatten_observations: bool = True
+    dataset: str | None = None
 
     @property
     def iteration_steps(self) -> int:

@@ -37,12 +37,16 @@ def train_step(
     env_ids: Sequence[int],
     clip_rewards: bool = False,
     noise: Callable[[int], np.ndarray] | None = None,
-) -> tuple[Transitions, list[Episode]]:
+) -> tuple[Transitions | None, list[Episode]]:
     """Plays one step, and learns.
 
     With overlap, the agent learns from the step before, while the environments take this one.
-    `noise` gives that many numbers to add to the rewards.
+    `noise` gives that many numbers to add to the rewards. Offline, there is only the learning.
     """
+    if agent.task.offline:
+        agent.add_offline_steps(len(env_ids))  # type: ignore[attr-defined]
+        agent.learn()
+        return None, []
     overlap = agent.task.overlap
     transitions, ended = play(agent, pool, env_ids, clip_rewards, agent.learn if overlap else None)
     if noise:

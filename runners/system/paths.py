@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+import re
 from pathlib import Path
 
 PACKAGES = ("agents", "networks", "replay", "runners")
@@ -11,6 +12,18 @@ ROOT = Path(__file__).resolve().parents[2]
 def user_path(text: str | os.PathLike[str]) -> Path:
     """A path as a user typed it. The shell leaves the `~` of `--flag=~/x` alone."""
     return Path(os.path.expanduser(text))
+
+
+def local_path(text: str | os.PathLike[str]) -> Path:
+    """`user_path`, for a place to write to. Raises `ValueError`."""
+    if not text:
+        raise ValueError("the path is empty")
+    if re.match(r"[A-Za-z][\w+.-]+://", str(text)):
+        raise ValueError(
+            f"{text} is a URL, and Gimlet uses only local paths. Mount that storage, or copy to it"
+            " afterwards"
+        )
+    return user_path(text)
 
 
 def shadowing_message(path: Path | str, package: str) -> str:

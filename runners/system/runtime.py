@@ -1,6 +1,6 @@
 """Starts TensorFlow quietly, with the threads and devices that a run asks for.
 
-Only a command may call `set_variables` and `start`, since they reach the whole process.
+Only a command and `fit` may call `set_variables` and `start`, since they reach the whole process.
 """
 
 import contextlib
@@ -10,6 +10,8 @@ import re
 import sys
 import tempfile
 from collections.abc import Iterator
+
+from runners.system import machine
 
 _LOG_LINE = re.compile(rb"[IWE]\d{4} |WARNING: All log messages|\d{4}-\d\d-\d\d \S+ [IWE] ")
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
@@ -82,9 +84,10 @@ def start(threads: int, eager: bool = False, tf32: bool = True) -> list[str]:
             # The target and online networks, and a layer's two gradients, are independent.
             tf.config.threading.set_inter_op_parallelism_threads(min(threads, 2))
         except RuntimeError:
+            started = tf.config.threading.get_intra_op_parallelism_threads() or machine.cores()
             return [
-                "TensorFlow had already started, so Runner.threads has no effect. Create tensors"
-                " in constructors, not when a module is imported."
-            ]
+                f"TensorFlow had already started, on {started} threads, so Runner.threads has no"
+                " effect. Bind it in a process's first run, and create no tensor before that."
+            ] * (started != threads)
         tf.zeros([])
     return []

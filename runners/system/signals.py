@@ -38,3 +38,8 @@ def deferred() -> Iterator[list[int]]:
     received: list[int] = []
     with handled_by(lambda number, _: received.append(number)):
         yield received
+
+
+def leave(number: int, _: Any) -> None:
+    """A handler that unwinds the stack, so that a command takes its unfinished output away."""
+    raise SystemExit(128 + number)

@@ -60,3 +60,16 @@ def test_rmsprop_can_add_epsilon_to_the_root_as_pytorch_does():
 @pytest.mark.parametrize("name", ["Adam", "AdamW", "Adafactor", "Ftrl", "Lion", "RMSprop", "SGD"])
 def test_keras_own_defaults_pass_the_check_of_its_settings(name):
     assert create_optimizer(getattr(keras.optimizers, name)).keras_optimizer.learning_rate > 0
+
+
+def test_rectified_adam_is_momentum_for_five_steps_and_then_a_share_of_adam():
+    weight, optimizer = tf.Variable(0.0), FusedAdam(0.1, rectified=True)
+    optimizer.build([weight])
+    steps = []
+    for _ in range(6):
+        before = weight.numpy()
+        optimizer.apply([tf.constant(2.0)], [weight])
+        steps.append(before - weight.numpy())
+    # At step 6, rho is 5.9942 of at most 1999: the root of 1.9942 * 3.9942 * 1999 / (1995 * 1997 *
+    # 5.9942) is 0.02582. With a constant gradient, Adam's own step is the rate.
+    assert steps == pytest.approx([0.1 * 2] * 5 + [0.1 * 0.02582], rel=1e-3)

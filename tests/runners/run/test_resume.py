@@ -31,6 +31,11 @@ CONTINUOUS = (
     "ContinuousAgent.min_replay_history = 60",
     "Runner.max_steps_per_episode = 70",
 )
+ROLLOUT = (
+    "OnPolicyAgent.rollout_steps = 15",
+    "OnPolicyAgent.epochs = 1",
+    "OnPolicyAgent.minibatches = 2",
+)
 RUNS = {
     "atari": (
         "fb.gin", *TINY_DQN, "Runner.max_steps_per_episode = 70", "Runner.evaluation_episodes = 1",
@@ -54,6 +59,12 @@ RUNS = {
     "own_variant": (
         "cartpole.gin", *TINY_DQN, "create_agent.variants = [@Stateful, @MIIMAgent]",
         "DQNAgent.optimizer = @keras.optimizers.Adam()",
+    ),
+    "ppo": ("ppo_continuous.gin", *SHORT, *ROLLOUT, "Runner.max_steps_per_episode = 70"),
+    "pqn": ("pqn.gin", *SHORT, *ROLLOUT, "Runner.overlap = True"),
+    "ppo_atari": (
+        "ppo_atari.gin", *SHORT, *ROLLOUT, "Runner.num_envs = 2", "Runner.threads = 2",
+        "Runner.max_steps_per_episode = 40",
     ),
     "actor_critic": ("pendulum.gin", *CONTINUOUS),
     "sac": ("tuned/pendulum.gin", *CONTINUOUS, "Runner.num_envs = 2", "mlp_torso.hidden = [8]"),

@@ -1,0 +1,1 @@
+"""`runners.fit`: a run from Python, with code that is in no module."""

@@ -1,0 +1,132 @@
+"""The consumer is a process that cannot import TensorFlow or Gimlet."""
+
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import runners
+from runners.exporting.files import export
+from tests.processes import Command
+from tests.support import DATA, assert_refused, slow_but_for, train_here
+
+CONSUMER = """
+import sys
+sys.modules.update(dict.fromkeys(["tensorflow", "keras", "agents", "networks", "runners"]))
+import numpy as np, onnxruntime
+session = onnxruntime.InferenceSession("policy.onnx")
+steps, outputs = np.load("steps.npz"), []
+names = [each.name for each in session.get_inputs()]
+assert names[0].startswith("observations") and session.get_outputs()[0].name == "actions"
+state = {"state": np.zeros((2, 32), np.float32)} if "state" in names else {}
+for t in range(len(steps[names[0]])):
+    actions, *after = session.run(None, {name: steps[name][t] for name in steps} | state)
+    state = dict(zip(state, after))
+    outputs.append(actions)
+np.save("actions.npy", outputs)
+"""
+UNTRAINED = ("Runner.num_iterations = 1", "Runner.evaluation_episodes = 0")
+MASK = "Runner.action_mask = 'action_mask'"
+SMALL = "ReplayBuffer.replay_capacity = 100"
+ROLLOUT = ("OnPolicyAgent.rollout_steps = 8", "OnPolicyAgent.minibatches = 1")
+POLICIES = {  # the config, the game, and more bindings
+    "dqn": ("tuned/cartpole.gin", None),
+    "rainbow": ("tuned/rainbow_cartpole.gin", None),
+    "iqn": ("tuned/iqn_cartpole.gin", None),
+    "qr": ("tuned/qr_cartpole.gin", None),
+    "bootstrapped": ("bootstrapped.gin", None),
+    "maxmin": ("tuned/cartpole.gin", None, "create_agent.variants = [@MaxminAgent]"),
+    "fourier": ("tuned/mountaincar.gin", None),
+    "recurrent": ("drqn.gin", None),
+    "masked_recurrent": ("drqn.gin", "Taxi-v4", MASK),
+    "tuple": ("d3qn.gin", "Blackjack-v1"),
+    "minatar": ("tuned/minatar.gin", None),
+    "atari": ("tuned/atari.gin", None, SMALL, "Runner.overlap = False", "Runner.num_envs = 1"),
+    "nature": ("fb.gin", None, SMALL),
+    "sac": ("tuned/pendulum.gin", None),
+    "actor_critic": ("pendulum.gin", None),
+    "evolution": ("es.gin", None, "EvolutionAgent.population_size = 2"),
+    "masked_ppo": ("ppo.gin", "Taxi-v4", MASK),
+    "continuous_ppo": ("ppo_continuous.gin", None, *ROLLOUT),
+    "pqn": ("pqn.gin", None),
+    "pqn_atari": ("pqn_atari.gin", None, "Runner.num_envs = 1"),
+}
+
+
+def stored(folder, name):
+    config, game, *bindings = POLICIES[name]
+    steps = [] if name == "evolution" else ["Runner.training_steps = 16"]
+    train_here(folder, config, *UNTRAINED, *steps, *bindings, game=game)
+    return runners.load(folder)
+
+
+def play(run, steps=15):
+    """Two environments at random: the graph's inputs, and what `policy` says of them."""
+    envs = [run.environment() for _ in range(2)]
+    inputs, actions = {}, []
+    now = [env.reset(seed=i) for i, env in enumerate(envs)]
+    for t in range(steps):
+        seen, infos = map(list, zip(*now, strict=True))
+        actions.append(run.policy(seen, infos, first=t == 0, deterministic=True))
+        given = {"observations": np.array(seen)}
+        if isinstance(seen[0], tuple):
+            given = {f"observations_{i}": part for i, part in enumerate(np.array(seen).T)}
+        if run.config["Runner.action_mask"]:
+            given["mask"] = np.array([info["action_mask"] for info in infos], bool)
+        for name, value in given.items():
+            floats = value.dtype.kind == "f"
+            inputs.setdefault(name, []).append(np.float32(value) if floats else value)
+        for i, env in enumerate(envs):
+            env.action_space.seed(2 * t + i)
+            observation, _, over, cut, info = env.step(env.action_space.sample())
+            now[i] = env.reset() if over or cut else (observation, info)
+    return inputs, np.array(actions)
+
+
+@pytest.mark.parametrize("name", slow_but_for(POLICIES, "masked_recurrent", "continuous_ppo"))
+def test_onnx_picks_the_same_actions_without_tensorflow(name, tmp_path):
+    inputs, actions = play(stored(tmp_path / "run", name))
+    export(tmp_path / "run", False, tmp_path / "policy.onnx")
+    np.savez(tmp_path / "steps.npz", **inputs)
+    subprocess.run([sys.executable, "-c", CONSUMER], cwd=tmp_path, check=True)
+    assert np.load(tmp_path / "actions.npy") == pytest.approx(actions, abs=1e-5)
+
+
+@pytest.mark.parametrize("name", slow_but_for(["sac", "iqn", "masked_ppo", "atari"], "sac"))
+def test_a_saved_model_does_too_and_replaces_an_earlier_one(name, tmp_path):
+    inputs, actions = play(stored(tmp_path / "run", name), 2)
+    for _ in range(2):
+        export(tmp_path / "run", False, tmp_path / "policy")
+    model = tf.saved_model.load(str(tmp_path / "policy"))
+    given = {name: tf.constant(values[1]) for name, values in inputs.items()}
+    for outputs in (model.signatures["serving_default"](**given), model(*given.values())):
+        assert outputs["actions"].numpy() == pytest.approx(actions[1], abs=1e-5)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["policy", "run"]
+
+
+@pytest.mark.parametrize("name", slow_but_for(["dqn", "recurrent", "masked_ppo", "sac"], "dqn"))
+def test_with_no_epsilon_the_deterministic_policy_is_the_evaluated_one(name, tmp_path):
+    run = stored(tmp_path, name)
+    deterministic = play(run)[1]
+    ask = run.policy
+    run.policy = lambda *args, deterministic, **kwargs: ask(*args, **kwargs)
+    assert play(run)[1] == pytest.approx(deterministic, abs=1e-5)
+
+
+@pytest.mark.slow
+def test_a_wrappers_statistics_go_beside_the_graph(tmp_path):
+    flags = [f"--base_dir={DATA / 'format1/normalized'}", f"--out={tmp_path / 'a.onnx'}"]
+    result = Command("export", flags).wait()
+    assert result.status == 0 and "after NormalizeObservation" in result.stderr
+    assert any("mean" in key for key in json.loads((tmp_path / "a.onnx.wrappers.json").read_text()))
+
+
+def test_nothing_but_an_export_is_replaced(tmp_path):
+    (tmp_path / "thesis.tex").write_text("mine")
+    for out in (tmp_path, tmp_path / "thesis.tex"):
+        flags = [f"--base_dir={DATA / 'format1/sac'}", f"--out={out}"]
+        assert_refused(Command("export", flags).wait(), "is no SavedModel")
+    assert (tmp_path / "thesis.tex").read_text() == "mine"
