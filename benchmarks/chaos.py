@@ -32,6 +32,14 @@ RUNS = {
     "es.gin": (
         "EvolutionAgent.population_size = 20", "Runner.workers = 2", "mlp_torso.hidden = [32]",
     ),
+    "tuned/atari.gin": (  # with overlap
+        "Runner.num_envs = 4", "Runner.workers = 2", "Runner.training_steps = 800",
+        "Runner.evaluation_episodes = 1", "Runner.max_steps_per_episode = 150",
+        "DQNAgent.min_replay_history = 200", "ReplayBuffer.replay_capacity = 1000",
+    ),
+    "drqn.gin": ("Runner.training_steps = 2400",),
+    "ppo.gin": ("Runner.training_steps = 9000",),
+    "ppo_continuous.gin": ("Runner.training_steps = 4000", "Runner.evaluation_episodes = 2"),
 }  # fmt: skip
 
 
@@ -72,6 +80,7 @@ def strike(command: Command, folder: Path, rng: random.Random) -> str | None:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=100)
+    parser.add_argument("--kills_per_run", type=int, default=12, help="so each config has a turn")
     parser.add_argument("--seed", type=int, default=0)
     flags = parser.parse_args()
     rng, kills, results = random.Random(flags.seed), Counter[str](), Counter[str]()
@@ -85,9 +94,10 @@ def main() -> int:
                 Command("train", train_flags([config], twin, *SHARED, *bindings)).succeed()
                 twins[config] = outcome(twin)
             folder = Path(base, str(number))
+            limit = min(flags.kills, kills.total() + flags.kills_per_run)
             while True:
                 command = Command("train", train_flags([config], folder, *SHARED, *bindings))
-                if kills.total() < flags.kills and (kind := strike(command, folder, rng)):
+                if kills.total() < limit and (kind := strike(command, folder, rng)):
                     kills[kind] += 1
                 result = command.wait()
                 if result.status in (0, 1, 2) or "warning" in result.stderr:

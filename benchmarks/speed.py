@@ -37,7 +37,13 @@ PEER_WORKLOADS = {
     "pong_every_step": "pong_every_step",
     "pong_bfloat16": "pong",
     "cartpole": "cartpole",
+    "ppo_cartpole": "ppo_cartpole",
 }
+ABSENT = {
+    "cartpole": {"dopamine_tf"},
+    "ppo_cartpole": {"dopamine_jax", "dopamine_tf", "with overlap"},
+}
+"""The contestants that cannot run a workload."""
 STEPS_PER_UPDATE = {"pong": 4, "pong_every_step": 1, "pong_bfloat16": 4}
 UPDATE_GFLOP = 3.87
 
@@ -94,16 +100,16 @@ def race(
     workload: str, pythons: dict[str, Path], rounds: int, keep_within: float, gpu: bool
 ) -> tuple[dict[str, float], dict[str, list[float]]]:
     """Each contestant's median steps a second, and our ratios in each round."""
-    peers = [peer for peer in pythons if (peer, workload) != ("dopamine_tf", "cartpole")]
-    speeds: dict[str, list[float]] = {name: [] for name in (*OURS, *peers)}
-    ratios: dict[str, list[float]] = {name: [] for name in OURS}
+    ours, peers = ([n for n in ns if n not in ABSENT.get(workload, ())] for ns in (OURS, pythons))
+    speeds: dict[str, list[float]] = {name: [] for name in (*ours, *peers)}
+    ratios: dict[str, list[float]] = {name: [] for name in ours}
     for _ in range(rounds):
-        for name, bindings in OURS.items():
-            speeds[name].append(time_gimlet(HERE / "configs" / f"{workload}.gin", *bindings))
+        for name in ours:
+            speeds[name].append(time_gimlet(HERE / "configs" / f"{workload}.gin", *OURS[name]))
         for peer in peers:
             speeds[peer].append(time_peer(pythons[peer], peer, PEER_WORKLOADS[workload], gpu))
         print(workload, speeds, file=sys.stderr, flush=True)
-        for name in OURS:
+        for name in ours:
             ratios[name].append(speeds[name][-1] / max(speeds[peer][-1] for peer in peers))
         medians = {name: statistics.median(values) for name, values in speeds.items()}
         peers = [
@@ -129,6 +135,8 @@ def main() -> None:
     workloads, peers = flags.workloads.split(","), flags.peers.split(",")
     if unknown := {*workloads, *peers} - {*PEER_WORKLOADS, *PEERS}:
         parser.error(f"unknown: {', '.join(unknown)}. Choose from {[*PEER_WORKLOADS, *PEERS]}")
+    if alone := [name for name in workloads if set(peers) <= ABSENT.get(name, set())]:
+        parser.error(f"none of these peers runs {alone[0]}. Leave it out of --workloads")
     runtime.start(machine.cores(), tf32=False)
     from agents.graph.precision import bfloat16_is_native
 

@@ -82,8 +82,16 @@ def _write_onnx(graph: "PolicyGraph", path: Path) -> None:
 
     logging.getLogger("tf2onnx").setLevel(logging.CRITICAL)
     onnxruntime.set_default_logger_severity(4)
+    # tf2onnx's own from_function would make an input of each constant that the graph captured.
+    concrete = graph.function.get_concrete_function()
+    inputs = {t.name: spec.name for t, spec in zip(concrete.inputs, graph.inputs, strict=False)}
+    by_name = dict(zip(sorted(graph.outputs), concrete.outputs, strict=True))
+    outputs = {by_name[name].name: name for name in graph.outputs}
     try:
-        model = tf2onnx.convert.from_function(graph.function, graph.inputs, _OPSET)[0]
+        frozen = tf2onnx.tf_loader.from_function(concrete, [*inputs], [*outputs])
+        model = tf2onnx.convert.from_graph_def(
+            frozen, "policy", [*inputs], [*outputs], _OPSET, tensors_to_rename=inputs | outputs
+        )[0]
         session = onnxruntime.InferenceSession(data := model.SerializeToString())
         session.run(graph.outputs, graph.examples())
     except Exception as error:
