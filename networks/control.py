@@ -58,10 +58,10 @@ def actor_critic_network(
     num_actions: int,
     observation_shape: tuple[int, ...],
     observation_dtype: str,
+    continuous: bool,
     torso: Torso = mlp_torso,
     shared: bool = False,
     initial_deviation: Annotated[float, Gt(0)] = 1.0,
-    continuous: bool = False,
     observation_parts: Any = None,
 ) -> keras.Model:
     """Observations -> logits, [B, A], or means and log deviations, [B, 2D]; and values, [B].

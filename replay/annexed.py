@@ -22,4 +22,5 @@ class Annexed:
         return self
 
     def _replace(self, **changes: Any) -> Self:
-        return type(self)(*map(changes.pop, self._fields, self), **vars(self) | changes)  # type: ignore[attr-defined,call-overload]
+        fields = [*map(changes.pop, self._fields, self)]  # type: ignore[attr-defined,call-overload]
+        return type(self)(*fields, **vars(self) | changes)

@@ -37,9 +37,12 @@ class ContinuousAgent(OffPolicyAgent):
       bootstrap_on_time_limit: False treats a time limit as a termination.
       training_mode: whether a network learns as in Keras: with `training=True`, its added losses,
         and a target that follows all its weights.
+      gradient_steps: updates at each `update_period`.
     """
 
-    transient: ClassVar[tuple[str, ...]] = ("training_mode", "_learners", "_added_losses")
+    transient: ClassVar[tuple[str, ...]] = (
+        "training_mode", "gradient_steps", "_learners", "_added_losses",
+    )  # fmt: skip
     actor: keras.Model
 
     def __init__(
@@ -56,11 +59,13 @@ class ContinuousAgent(OffPolicyAgent):
         standardize_observations: bool = True,
         bootstrap_on_time_limit: bool = True,
         training_mode: bool = True,
+        gradient_steps: PositiveInt = 1,
     ) -> None:
         self.low, self.high = task.action_bounds(type(self).__name__)
         super().__init__(task, gamma, update_horizon, bootstrap_on_time_limit)
         self.min_replay_history = min_replay_history
         self.update_period = update_period
+        self.gradient_steps = gradient_steps
         self.epsilon_train = epsilon_train
         self.actor_optimizer = create_optimizer(actor_optimizer)
         self.critic_optimizer = create_optimizer(critic_optimizer)
@@ -103,7 +108,8 @@ class ContinuousAgent(OffPolicyAgent):
 
     def _train_step(self) -> None:
         if self.steps >= self.min_replay_history and self.steps % self.update_period == 0:
-            self._update()
+            for _ in range(self.gradient_steps):
+                self._update()
 
     def _first_steps(self) -> dict[str, int]:
         warm_up, period = self.min_replay_history, self.update_period

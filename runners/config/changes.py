@@ -17,7 +17,7 @@ _SAFE = {
     "DQNAgent": "min_replay_history update_period target_update_period gradient_steps epsilon_fn"
     " epsilon_train epsilon_eval epsilon_decay_period double loss loss_reduction precision"
     " softmax_temperature noise_in_evaluation",
-    "ContinuousAgent": "min_replay_history update_period epsilon_train",
+    "ContinuousAgent": "min_replay_history update_period gradient_steps epsilon_train",
     "ActorCriticAgent": "sigma weighting action_samples",
     "SACAgent": "tau initial_temperature target_entropy entropy_per_dimension",
     "EvolutionAgent": "sigma mirrored rank_shaping",

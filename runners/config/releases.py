@@ -10,6 +10,7 @@ _FORMAT_1 = {
 """The values that do what format 1 did, where today's defaults do something else."""
 
 ADDED = {
+    "ContinuousAgent.gradient_steps": "1",
     "ContinuousAgent.training_mode": "True",
     "DQNAgent.gradient_steps": "1",
     "DQNAgent.noise_in_evaluation": "True",

@@ -76,7 +76,7 @@ class PolicyGraph:
 
     def examples(self, rows: int = 3) -> dict[str, np.ndarray]:
         """Valid values for each input."""
-        values = []
+        values: list[Any] = []
         for _, space in self._parts:
             space.seed(0)
             values.append([np.clip(space.sample(), -255, 255) for _ in range(rows)])

@@ -67,7 +67,8 @@ class _Tape(gymnasium.Wrapper):
 
 
 def _stacked(space: gymnasium.Space, items: list[Any]) -> Any:
-    return concatenate(space, items, create_empty_array(space, len(items)))
+    rows: Any = create_empty_array(space, len(items))
+    return concatenate(space, items, rows)
 
 
 def _episodes(

@@ -70,8 +70,10 @@ class Definitions:
             if isinstance(entry, str) and entry.startswith("__main__:"):
                 entry = getattr(sys.modules["__main__"], entry.partition(":")[2], None)
             if callable(entry) and (game == chosen or repr(game) in self.text()):
-                limit = {"max_episode_steps": spec.max_episode_steps, "kwargs": spec.kwargs}
-                call = functools.partial(gymnasium.register, game, entry, **limit)
+                call = functools.partial(
+                    gymnasium.register, game, entry, max_episode_steps=spec.max_episode_steps,
+                    kwargs=spec.kwargs,
+                )  # fmt: skip
                 self.define(name := f"_register_{len(self._values)}", call, f"{name}()")
 
     def text(self) -> str:

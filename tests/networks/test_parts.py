@@ -63,7 +63,7 @@ def test_an_image_and_a_vector_each_train_their_own_torso():
 @pytest.mark.parametrize(
     ("game", "bindings", "message"),
     [
-        ("Robot-v0", AS_DICT, "Bind q_network.torso = @dict_torso"),
+        ("Robot-v0", AS_DICT, "as in q_network.torso = @dict_torso"),
         ("CartPole-v1", AS_DICT, "needs Dict observations"),
         ("Robot-v0", ["q_network.torso = @dict_torso"], "flatten_observations = False"),
         (

@@ -51,3 +51,12 @@ def test_the_scaler_is_fitted_once_on_the_first_full_buffer():
         assert agent.updates == max(0, t - 30)
     assert agent._scaler.mean.numpy().tolist() == [3, 0, 0]
     assert agent._scaler.deviation.numpy().tolist() == [2, 1, 1]
+
+
+def test_gradient_steps_multiply_the_updates():
+    schedule = {"gradient_steps": 3, "update_period": 2, "min_replay_history": 4}
+    bindings = (f"SACAgent.{name} = {value}" for name, value in schedule.items())
+    agent = build("tuned/pendulum.gin", "mlp_torso.hidden = []", *bindings).agent
+    agent.observe(transitions([0, 0, 0], [0.0], 0, count=9, truncated=True))
+    agent.learn()
+    assert agent.updates == 9  # three at each of steps 4, 6 and 8

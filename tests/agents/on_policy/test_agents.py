@@ -45,7 +45,9 @@ def test_a_gaussian_plays_within_the_bounds_and_is_judged_by_the_unclipped_draw(
     outputs, drawn = tensors([[1, 0, math.log(2), 0]], [[3, 0]])
     density = -0.5 - math.log(2) - math.log(2 * math.pi)  # one deviation of 2 away, and none of 1
     assert policy.log_probability(outputs, None, drawn).numpy() == pytest.approx(density)
-    assert policy.entropy(outputs, None).numpy() == pytest.approx(math.log(2 * 2 * math.pi * math.e))
+    assert policy.entropy(outputs, None).numpy() == pytest.approx(
+        math.log(2 * 2 * math.pi * math.e)
+    )
 
 
 def test_pqn_learns_from_the_real_last_observation_and_the_legal_actions():
@@ -122,7 +124,12 @@ def test_a_run_that_outlasts_its_learning_rate_says_so():
         ("ppo.gin", "Runner.dataset = 'a-v0'", None, "needs an agent that learns from replay"),
         ("ppo.gin", "ReplayBuffer.batch_size = 3", None, "nothing in this run uses"),
         ("ppo.gin", "create_agent.variants = [@FBAgent]", None, "cannot go on top"),
-        ("ppo.gin", "PPOAgent.network = @q_network\nq_network.torso = @mlp_torso", None, "PPOAgent.network must"),
+        (
+            "ppo.gin",
+            "PPOAgent.network = @q_network\nq_network.torso = @mlp_torso",
+            None,
+            "PPOAgent.network must",
+        ),
     ],
 )
 def test_a_setting_that_cannot_work_is_named(config, binding, game, phrase):

@@ -1,6 +1,7 @@
 """The consumer is a process that cannot import TensorFlow or Gimlet."""
 
 import json
+import re
 import subprocess
 import sys
 
@@ -9,8 +10,9 @@ import pytest
 import tensorflow as tf
 
 import runners
+from runners.environments import create_atari_environment
 from runners.exporting.files import export
-from tests.processes import Command
+from tests.processes import ROOT, Command
 from tests.support import DATA, assert_refused, slow_but_for, train_here
 
 CONSUMER = """
@@ -130,3 +132,13 @@ def test_nothing_but_an_export_is_replaced(tmp_path):
         flags = [f"--base_dir={DATA / 'format1/sac'}", f"--out={out}"]
         assert_refused(Command("export", flags).wait(), "is no SavedModel")
     assert (tmp_path / "thesis.tex").read_text() == "mine"
+
+
+def test_the_documented_atari_preprocessing_is_ours():
+    page, names = (ROOT / "docs/export.md").read_text(), {}
+    code = re.findall(r"```python\n(.*?)```", page, re.DOTALL)[1]
+    exec(code, names)
+    envs = names["env"], create_atari_environment("Pong")
+    np.testing.assert_array_equal(*(env.reset(seed=0)[0] for env in envs))
+    for action in np.random.default_rng(0).integers(6, size=60):
+        np.testing.assert_array_equal(*(env.step(action)[0] for env in envs))
