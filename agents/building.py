@@ -17,17 +17,20 @@ _OPTIONAL = ("num_actions", "observation_shape", "observation_dtype")
 def network_arguments(task: Task) -> dict[str, Any]:
     space, parts = task.observation_space, task.observation_parts
     sizes = dict(zip(_OPTIONAL, (task.num_outputs, space.shape, str(space.dtype)), strict=True))
-    continuous = {"continuous": True} if isinstance(task.action_space, spaces.Box) else {}
-    return sizes | continuous | ({"observation_parts": parts} if parts else {})
+    continuous = isinstance(task.action_space, spaces.Box)
+    return sizes | {"continuous": continuous} | ({"observation_parts": parts} if parts else {})
 
 
 def call_factory(
     factory: Callable[..., keras.Model], offered: dict[str, Any], agent: str, setting: str
 ) -> keras.Model:
-    """It must take all that is `offered`, but for the sizes that every network is told."""
+    """It must take all that is `offered`, but for the sizes that every network is told.
+
+    It need not take a switch that is off.
+    """
     constructor = inspect.getattr_static(factory, "__init__")
     taken = inspect.signature(constructor if inspect.isclass(factory) else factory).parameters
-    if missing := offered.keys() - {*_OPTIONAL, *taken}:
+    if missing := {n for n in offered if offered[n] is not False} - {*_OPTIONAL, *taken}:
         raise ConfigError(
             f"{setting} must take {' and '.join(sorted(missing))} to serve {agent}. Add that"
             " parameter, or leave the setting at its default."
