@@ -128,7 +128,7 @@ def test_a_run_that_outlasts_its_learning_rate_says_so():
             "ppo.gin",
             "PPOAgent.network = @q_network\nq_network.torso = @mlp_torso",
             None,
-            "PPOAgent.network must",
+            "must be @actor_critic_network",
         ),
     ],
 )
