@@ -39,7 +39,7 @@ def _function_tree(code: Any) -> Definition | None:
     found: list[Definition] = []
     for node in _nodes(code.co_filename):
         if isinstance(node, ast.FunctionDef) and node.name == code.co_name:
-            first = (node.decorator_list or [node])[0].lineno
+            first = (node.decorator_list[0] if node.decorator_list else node).lineno
             found += [node] * (first == code.co_firstlineno)
         elif isinstance(node, ast.Lambda) and code.co_name == "<lambda>":
             body = node.body  # a line may have several
