@@ -14,7 +14,7 @@ FOLDERS = sorted(path.parent for path in DATA.glob("format*/*/run.json"))
 
 
 def test_there_is_one_for_each_family():
-    families = "atari prioritized actor_critic sac evolution c51 qr iqn ez_greedy"
+    families = "atari prioritized actor_critic sac evolution c51 qr iqn ez_greedy ppo pqn offline"
     assert set(families.split()) <= {folder.name for folder in FOLDERS}
 
 
