@@ -105,7 +105,7 @@ class _Observations(NamedTuple):
 class Observations(Annexed, _Observations):  # type: ignore[misc]
     """One observation from each of N environments."""
 
-    annex = ("first", "infos")
+    annex = frozenset({"first", "infos"})
     first: np.ndarray | None = None
     """Which of them begin an episode, [N]. None says that all do."""
     infos: Infos | None = None
@@ -128,7 +128,7 @@ class _Transitions(NamedTuple):
 class Transitions(Annexed, _Transitions):  # type: ignore[misc]
     """One step in each of N environments. Every field has N rows."""
 
-    annex = ("infos", "extras")
+    annex = frozenset({"infos", "extras"})
     infos: Infos | None = None
     """What came with `next_observations`."""
     extras: Mapping[str, Any] = MappingProxyType({})

@@ -9,14 +9,14 @@ class Annexed:
     Each has its default on the class, and `_replace` keeps them.
     """
 
-    annex: ClassVar[tuple[str, ...]] = ()
+    annex: ClassVar[frozenset[str]] = frozenset()
 
     def __new__(cls, *fields: Any, **named: Any) -> Self:
-        if len(fields) == len(cls._fields) and not named.keys() - cls.annex:  # type: ignore[attr-defined]
+        if len(fields) == len(cls._fields) and cls.annex.issuperset(named):  # type: ignore[attr-defined]
             self = tuple.__new__(cls, fields)  # type: ignore[type-var]  # as on every step
             self.__dict__ = named
             return self
-        annexed = {name: named.pop(name) for name in cls.annex if name in named}
+        annexed = {name: named.pop(name) for name in list(named) if name in cls.annex}
         self = super().__new__(cls, *fields, **named)
         self.__dict__ = annexed
         return self

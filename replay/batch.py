@@ -25,7 +25,7 @@ class _Fields(NamedTuple):
 class Batch(Annexed, _Fields):  # type: ignore[misc]
     """B transitions: NumPy arrays in Python hooks, tensors in traced ones."""
 
-    annex = ("extras", "sequence")
+    annex = frozenset({"extras", "sequence"})
     extras: Mapping[str, Any] = MappingProxyType({})
     """By name, the values that were stored with each: [B, ...]."""
     sequence: Any = None

@@ -49,7 +49,8 @@ def launcher(function: Any) -> Launcher:
     attrs = sum((options | {"config_proto": config.SerializeToString()}).items(), ())
 
     def launch(arrays: Sequence[np.ndarray], _registered: Any = function) -> list[np.ndarray]:
-        tensors = [_OPS.EagerTensor(array, context.device_name) for array in arrays]
+        device = context.device_name or None  # '' is looked up, for 30 microseconds a tensor
+        tensors = [_OPS.EagerTensor(array, device) for array in arrays]
         outputs = _EXECUTE.execute(name, count, tensors + captures, attrs, context)
         return [output._numpy().copy() for output in outputs or ()]
 

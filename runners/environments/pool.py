@@ -126,7 +126,7 @@ class EnvironmentPool:
         """The current observations of some environments, which are named in rising order."""
         ids = self._all_ids if len(env_ids) == self.size else np.array(env_ids)
         values, infos = self._current.take(ids, axis=0), _Infos(self, ids, "info")
-        return Observations(ids, values, first=self._first[ids], infos=infos)
+        return Observations(ids, values, first=self._first.take(ids), infos=infos)
 
     def step(
         self,
