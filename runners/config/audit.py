@@ -130,7 +130,8 @@ class Audit:
                 raise binding.error(
                     f"nothing in this run uses {short_key(binding)}, since {cause}. Remove it."
                 )
-            notes.append(f"{short_key(binding)} has no effect, because {cause}.")
+            if not self._config.shipped_over(history[chosen[-1]], binding):
+                notes.append(f"{short_key(binding)} has no effect, because {cause}.")
         return notes
 
     def _set_aside_idle(self, agent_class: type) -> None:

@@ -260,7 +260,8 @@ WHOLE_CONFIGS = [file for file in files.shipped_files() if "variants/" not in fi
 @pytest.mark.parametrize("name", slow_but_for(WHOLE_CONFIGS, "/fb.gin", "es.gin", "/pendulum.gin"))
 def test_every_shipped_config_builds_and_its_effective_config_repeats_it(name, tmp_path):
     experiment = build(name)
-    assert experiment.notes == [] and experiment.agent.notes == []
+    lacks_data = ["Runner.dataset is not bound, so CQL learns from its own play."]
+    assert experiment.notes == [] and experiment.agent.notes == lacks_data * ("/cql.gin" in name)
     again = build(gin_file(tmp_path, experiment.config_text))
     assert (again.config_text, again.notes) == (experiment.config_text, [])
 
