@@ -6,7 +6,7 @@ from collections import Counter
 
 from scipy import stats
 
-from runners.reporting.sequential import Verdict
+from runners.statistics.sequential import Verdict
 from tests.simulated_comparisons import DISTRIBUTIONS, simulate
 
 

@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from runners.reporting import estimates
-from runners.reporting.significance import Outcome, judge
+from runners.statistics import estimates
+from runners.statistics.significance import Outcome, judge
 
 Draw = Callable[[np.random.Generator, tuple[int, ...]], np.ndarray]
 DISTRIBUTIONS: dict[str, Draw] = {

@@ -6,7 +6,7 @@ Run it in an environment of its own, with `pip install rliable 'pandas<3'`.
 import numpy as np
 from rliable import library, metrics
 
-from runners.reporting import estimates
+from runners.statistics import estimates
 
 
 def main() -> None:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from runners.reporting.atari import RANDOM_AND_HUMAN
+from runners.statistics.scales import ATARI
 from tests.synthetic_runs import write_run
 
 
@@ -22,11 +22,11 @@ def main() -> None:
     flags = parser.parse_args()
     random = np.random.default_rng(0)
     padding = {f"Padding.setting_{index}": index for index in range(55)}  # a real config's length
-    games = list(RANDOM_AND_HUMAN)[: flags.games]
+    games = list(ATARI)[: flags.games]
     with tempfile.TemporaryDirectory() as folder:
         for arm, game, seed in itertools.product(range(flags.arms), games, range(flags.seeds)):
             progress = np.linspace(0, random.normal(1 + arm / 10, 0.2), flags.iterations)
-            returns = (progress + random.normal(0, 0.05, len(progress))) * RANDOM_AND_HUMAN[game][1]
+            returns = (progress + random.normal(0, 0.05, len(progress))) * ATARI[game][1]
             write_run(
                 Path(folder, f"{arm}/{game}/{seed}"), returns.tolist(), game=game, seed=seed,
                 settings=padding | {"FBAgent.k": arm},

@@ -20,8 +20,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     flags = vars(parser.parse(argv))
 
     def body() -> None:
-        from runners.comparing.driver import Limits, compare
-        from runners.sweeping.request import Request
+        from runners.experiments.compare import Limits, compare
+        from runners.experiments.request import Request
 
         limits = Limits(*map(flags.pop, Limits._fields))
         compare(Request(**flags, rehearse=True), limits)

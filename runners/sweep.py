@@ -39,8 +39,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     flags = parser().parse(argv)
 
     def body() -> int:
-        from runners.sweeping.driver import sweep
-        from runners.sweeping.request import Request
+        from runners.experiments.request import Request
+        from runners.experiments.sweep import sweep
 
         return sweep(Request(**vars(flags)))
 

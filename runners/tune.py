@@ -20,11 +20,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     flags = vars(parser.parse(argv))
 
     def body() -> None:
-        from runners.sweeping.cluster import require_ray
-        from runners.sweeping.request import Request
+        from runners.experiments.cluster import require_ray
+        from runners.experiments.request import Request
 
         require_ray("Optuna")
-        from runners.tuning.driver import tune
+        from runners.experiments.tune import tune
 
         search, trials, seeds = map(flags.pop, ("search", "trials", "num_seeds"))
         tune(Request(["+".join(flags.pop("gin_files"))], **flags), search, trials, seeds)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from runners.reporting import sequential, yardstick
+from runners.statistics import sequential, yardstick
 
 DISTRIBUTIONS = {  # each with a mean of 0 and a deviation of 1
     "Normal": lambda random, shape: random.normal(size=shape),

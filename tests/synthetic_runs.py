@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from runners.reporting.atari import RANDOM_AND_HUMAN
+from runners.statistics.scales import ATARI
 
 HEADER = (
     "iteration,step,train_episodes,train_return,eval_episodes,eval_return,steps_per_second,seconds"
@@ -28,7 +28,7 @@ def write_run(
 ) -> Path:
     """`returns` are the evaluations, one an iteration. `record` goes into run.json."""
     evaluations = list(returns) if isinstance(returns, Sequence) else [returns] * 3
-    atari = game in RANDOM_AND_HUMAN
+    atari = game in ATARI
     environment = f"create_{'atari' if atari else 'gym'}_environment"
     values = {
         **_SETTINGS,

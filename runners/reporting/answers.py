@@ -9,10 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from agents.errors import ConfigError, RunError
-from runners.reporting import runs, scores, sequential, yardstick
+from runners.reporting import runs, scores
 from runners.reporting.questions import Question
 from runners.reporting.runs import Run
-from runners.reporting.sequential import Effect, Verdict
+from runners.statistics import sequential, yardstick
+from runners.statistics.sequential import Effect, Verdict
 from runners.storage.folder import divergence_note
 
 Measure = Callable[[Run, str, int], float]

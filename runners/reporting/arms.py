@@ -1,14 +1,21 @@
-"""Groups runs into arms: the runs of one experiment, over seeds and tasks."""
+"""Groups runs into arms, the runs of one experiment, and gives each a label of its own."""
 
 import hashlib
 import itertools
+import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from runners.reporting import labels
-from runners.reporting.runs import Run
+from runners.reporting.runs import CHANGED, MODULE, Run
+from runners.reporting.words import printable, shortened
 
+WARM_START = "first weights"
+HISTORY = (WARM_START, CHANGED)
+"""The settings that tell of a run's past, and are in no gin file."""
+
+_MOST_SETTINGS = 4
+Settings = Mapping[str, str]
 _ENVIRONMENT = "Runner.create_environment_fn"
 _CHOSEN_BY_GAME = ("@create_atari_environment", "@create_gym_environment")
 _TASK_SETTINGS = tuple(f"{reference[1:]}." for reference in _CHOSEN_BY_GAME)
@@ -39,20 +46,20 @@ def group(runs: Sequence[Run], cautions: list[str]) -> list[Arm]:
         if settings.get(_ENVIRONMENT) in _CHOSEN_BY_GAME:
             del settings[_ENVIRONMENT]
         if run.init_from:
-            settings[labels.WARM_START] = _origin(run, by_id.get(run.init_from))
+            settings[WARM_START] = _origin(run, by_id.get(run.init_from))
         alike.setdefault(frozenset(settings.items()), Arm(settings, [])).runs.append(run)
     arms = list(alike.values())
     everything = {key for arm in arms for key in arm.settings}
     universal = {key for key in everything if all(key in arm.settings for arm in arms)}
     # The closest matches first: those that differ only in which environment's settings they have.
     arms = _join_across_tasks(arms, {k for k in everything if not k.startswith(_TASK_SETTINGS)})
-    arms = _join_across_tasks(arms, {*universal, *labels.HISTORY, _ENVIRONMENT})
+    arms = _join_across_tasks(arms, {*universal, *HISTORY, _ENVIRONMENT})
     for arm in arms:
         arm.runs = _without_repeats(arm.runs, cautions)
     names = [Counter(run.config_name for run in arm.runs).most_common(1)[0][0] for arm in arms]
-    for arm, label in zip(arms, labels.choose(names, [a.settings for a in arms]), strict=True):
+    for arm, label in zip(arms, _labels(names, [a.settings for a in arms]), strict=True):
         arm.label = label
-    return sorted(arms, key=lambda arm: list(map(labels.natural_order, arm.label.split(", "))))
+    return sorted(arms, key=lambda arm: list(map(natural_order, arm.label.split(", "))))
 
 
 def differing_keys(arms: Sequence[Arm]) -> list[str]:
@@ -106,3 +113,54 @@ def _without_repeats(runs: Sequence[Run], cautions: list[str]) -> list[Run]:
             relation = "is a copy of" if first.id == run.id else "repeats the settings and seed of"
             cautions.append(f"{run.name} {relation} {first.name}. Only the latter counts.")
     return sorted(kept.values(), key=lambda run: (run.task, run.seed, run.name))
+
+
+def natural_order(text: str) -> list[tuple[float, str]]:
+    """A sort key that puts 'k=5' before 'k=10'."""
+    parts = re.split(r"([0-9]+(?:\.[0-9]+)?)", text)
+    return [(float(part) if index % 2 else 0.0, part) for index, part in enumerate(parts)]
+
+
+def _labels(names: Sequence[str], settings: Sequence[Settings]) -> list[str]:
+    """Arms that share a name get the settings that tell them apart, or at last a number."""
+    namesakes = defaultdict(list)
+    for name, values in zip(names, settings, strict=True):
+        namesakes[name].append(values)
+    keys = {name: _telling_keys(group) for name, group in namesakes.items()}
+    labels: dict[str, None] = {}
+    for name, values in zip(names, settings, strict=True):
+        parts = [_describe(key, values[key], keys[name]) for key in keys[name] if key in values]
+        label = stem = printable(", ".join([name, *parts]))
+        number = 1
+        while label in labels:
+            number += 1
+            label = f"{stem} ({number})"
+        labels[label] = None
+    return list(labels)
+
+
+def _telling_keys(group: Sequence[Settings]) -> list[str]:
+    """A few keys whose values tell the members apart."""
+    chosen: list[str] = []
+
+    def kinds(keys: Sequence[str]) -> int:
+        return len({tuple(values.get(key) for key in keys) for values in group})
+
+    keys = sorted({key for values in group for key in values})
+    while useful := [key for key in keys if kinds([*chosen, key]) > kinds(chosen)]:
+        # A key that some lack, such as FBAgent.k, follows from one that all have: the agent.
+        shared = [key for key in useful if all(key in values for values in group)]
+        chosen.append(max(shared or useful, key=lambda key: kinds([*chosen, key])))
+        if len(chosen) == _MOST_SETTINGS:
+            break
+    return sorted(chosen)
+
+
+def _describe(key: str, value: str, beside: Sequence[str]) -> str:
+    if key in HISTORY:
+        return "warm start" if key == WARM_START else "changed midway"
+    if key.startswith(MODULE):
+        return f"{key.removeprefix(MODULE)} {value[:6]}"
+    parameter = key.rpartition(".")[2]
+    ambiguous = sum(other.endswith(f".{parameter}") for other in beside) > 1
+    return f"{key if ambiguous else parameter}={shortened(value.replace('@', ''), 32)}"

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from agents.errors import ConfigError
-from runners.reporting import estimates, significance
 from runners.reporting.arms import Arm
-from runners.reporting.estimates import Estimate, Strata
 from runners.reporting.runs import POOLED
 from runners.reporting.scores import Result, Results
-from runners.reporting.significance import Judgement, Outcome
 from runners.reporting.words import listed
+from runners.statistics import estimates, significance
+from runners.statistics.estimates import Estimate, Strata
+from runners.statistics.significance import Judgement, Outcome
 from runners.system.messages import suggest
 
 MOST_ARMS_FOR_ALL_PAIRS = 20

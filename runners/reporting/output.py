@@ -1,20 +1,37 @@
-"""Writes a report's files."""
+"""A report's files. Its page has no script, and nothing to fetch."""
 
+import base64
 import errno
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
+import jinja2
 from matplotlib.figure import Figure
 
 from agents.errors import ConfigError, RunError
-from runners.reporting import figures, formats, page, reasons, tables
+from runners import __version__
+from runners.reporting import baselines, figures, formats, tables, verdict
 from runners.reporting.analysis import Report
+from runners.reporting.formats import Table
 from runners.reporting.runs import POOLED
+from runners.reporting.words import listed, printable
 from runners.storage.files import write_atomically
 
 _FIGURE_IN_PAGE = re.compile(rb'<figure data-file="(figures/[\w-]+\.(?:svg|png|pdf))">')
+_TEMPLATE = Path(__file__).with_name("page.html")
+
+
+class Picture(NamedTuple):
+    kind: str
+    file: str
+    svg: bytes
+
+    @property
+    def address(self) -> str:
+        return f"data:image/svg+xml;base64,{base64.b64encode(self.svg).decode()}"
 
 
 def check_folder(out: Path, flag: str = "--out") -> None:
@@ -51,10 +68,10 @@ def write(report: Report, out: Path, figure_format: str = "svg") -> Path:
 def _files(report: Report, figure_format: str) -> dict[str, bytes]:
     files = {}
 
-    def picture(kind: str, stem: str, figure: Figure) -> page.Picture:
+    def picture(kind: str, stem: str, figure: Figure) -> Picture:
         name, svg = f"figures/{kind}-{stem}.{figure_format}", figures.render(figure, "svg")
         files[name] = svg if figure_format == "svg" else figures.render(figure, figure_format)
-        return page.Picture(kind, name, svg)
+        return Picture(kind, name, svg)
 
     with figures.style():
         pictures = {
@@ -62,7 +79,7 @@ def _files(report: Report, figure_format: str) -> dict[str, bytes]:
             for task, stem in _stems(report).items()
         }
         effects = [
-            picture("effects", str(number), reasons.effects(answer)) if answer.effect else None
+            picture("effects", str(number), figures.effects(answer)) if answer.effect else None
             for number, answer in enumerate(report.answers, 1)
         ]
     results = [result for rivals in report.results.values() for result in rivals]
@@ -72,7 +89,7 @@ def _files(report: Report, figure_format: str) -> dict[str, bytes]:
         "summary.tex": formats.as_latex(tables.readable_summary(results)),
         "comparisons.csv": formats.as_csv(tables.comparisons(report.comparisons)),
         "runs.csv": formats.as_csv(tables.runs(report)),
-        "index.html": page.render(report, pictures, effects),
+        "index.html": _page(report, pictures, effects),
     }
     return files | {name: text.encode() for name, text in texts.items()}
 
@@ -84,7 +101,7 @@ def _figures(report: Report, task: str) -> Iterator[tuple[str, Figure]]:
     pooled = report.results[POOLED][0].cells if POOLED in report.results else []
     if all(cell.task != task for cell in pooled):
         yield "scores", figures.scores(rivals, report.arms)
-    if report.answers and task != POOLED and (figure := reasons.logged(rivals, report.arms)):
+    if report.answers and task != POOLED and (figure := figures.logged(rivals, report.arms)):
         yield "logged", figure
 
 
@@ -97,3 +114,44 @@ def _stems(report: Report) -> dict[str, str]:
             stem += f"-{len(stems)}"
         stems[task] = stem
     return stems
+
+
+def _page(
+    report: Report,
+    pictures: Mapping[str, Sequence[Picture]],
+    effects: Sequence[Picture | None] = (),
+) -> str:
+    """`pictures` are by task. `effects` has one for each of the report's answers."""
+    answers = [
+        {"lines": verdict.of_answer(answer), "picture": picture, "table": tables.effects(answer)}
+        for answer, picture in zip(report.answers, effects, strict=True)
+    ]
+    sections = [
+        {
+            "title": tables.title(rivals),
+            "games": listed((c.task for c in rivals[0].cells), 57) if task == POOLED else None,
+            "suite": rivals[0].suite,
+            "arms": len(rivals),
+            "pictures": pictures[task],
+            "summary": tables.readable_summary(rivals),
+            "comparisons": tables.readable_comparisons(
+                [comparison for comparison in report.comparisons if comparison.task == task]
+            ),
+        }
+        for task, rivals in report.results.items()
+    ]
+    protocol = list(baselines.protocol_differences(report.results, report.baselines))
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters["cell"] = lambda v: f"{v:.6g}" if isinstance(v, float) else printable(v)
+    return environment.from_string(_TEMPLATE.read_text(encoding="utf-8")).render(
+        report=report,
+        answers=answers,
+        sections=sections,
+        differences=tables.differences(report),
+        protocol=Table(["What", "Dopamine", "Here", "Arms"], protocol),
+        runs=tables.runs(report),
+        most_arms=figures.MOST_ARMS,
+        version=__version__,
+    )

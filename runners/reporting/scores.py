@@ -4,18 +4,37 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from agents.errors import ConfigError
-from runners.reporting import estimates, suites
-from runners.reporting.arms import Arm
-from runners.reporting.labels import natural_order
+from runners.reporting.arms import Arm, natural_order
 from runners.reporting.runs import POOLED, Run
 from runners.reporting.words import listed
+from runners.statistics import estimates, scales
 
 WINDOW = 3
 PHASES = {"eval": "evaluation", "train": "training"}
+
+
+class Suite(NamedTuple):
+    """Games whose scores can be pooled. 0 is random play, and `one` says what 1 is."""
+
+    name: str
+    adjective: str
+    one: str
+    scales: dict[str, tuple[float, float]]
+
+
+SUITES = (
+    Suite("Atari", "human-normalised", "the human score", scales.ATARI),
+    Suite("MinAtar", "normalised", "the MinAtar paper's DQN after 5 M steps", scales.MINATAR),
+)
+
+
+def suite_of(task: str) -> Suite | None:
+    return next((suite for suite in SUITES if task in suite.scales), None)
 
 
 def score(run: Run, phase: str, step: int) -> float:
@@ -72,13 +91,13 @@ class Result:
         return [run for cell in self.cells for run in cell.runs]
 
     @property
-    def suite(self) -> suites.Suite | None:
-        return suites.of(self.cells[0].task)
+    def suite(self) -> Suite | None:
+        return suite_of(self.cells[0].task)
 
     @cached_property
     def strata(self) -> list[np.ndarray]:
         if self.task == POOLED:
-            return [suites.normalise(cell.task, cell.scores) for cell in self.cells]
+            return [scales.normalise(cell.task, cell.scores) for cell in self.cells]
         return [cell.scores for cell in self.cells]
 
     @cached_property
@@ -90,7 +109,7 @@ class Result:
         if self.suite is None or self.task == POOLED:
             return self.iqm if self.task == POOLED else None
         known = np.array([value for value in self.iqm if value is not None])
-        return estimates.Estimate(*suites.normalise(self.task, known).tolist())
+        return estimates.Estimate(*scales.normalise(self.task, known).tolist())
 
     @property
     def scored_by(self) -> str:
@@ -149,7 +168,7 @@ def _cell(arm: Arm, task: str, runs: list[Run], step: int, cautions: list[str]) 
 
 def _pool(results: Results, cautions: list[str]) -> Results:
     """Pools only the games that all arms played, or an arm could win by its choice of games."""
-    played = [suite for suite in suites.SUITES if not suite.scales.keys().isdisjoint(results)]
+    played = [suite for suite in SUITES if not suite.scales.keys().isdisjoint(results)]
     if not played:
         return {}
     suite, games = played[0], [task for task in results if task in played[0].scales]

@@ -12,10 +12,10 @@ from runners.reporting.analysis import Report
 from runners.reporting.answers import Answer
 from runners.reporting.arms import differing_keys
 from runners.reporting.comparisons import Comparison
-from runners.reporting.estimates import Estimate
 from runners.reporting.formats import Table, Value
 from runners.reporting.runs import POOLED
 from runners.reporting.scores import PHASES, Result
+from runners.statistics.estimates import Estimate
 
 _NO_ESTIMATE = (None, None, None)
 

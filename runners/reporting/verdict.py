@@ -5,13 +5,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from runners.reporting import significance
 from runners.reporting.answers import Answer
 from runners.reporting.comparisons import Comparison
 from runners.reporting.runs import POOLED
-from runners.reporting.sequential import MAX_SEEDS, Effect, Verdict
-from runners.reporting.significance import Outcome
+from runners.reporting.scores import suite_of
 from runners.reporting.words import counted, listed, printable
+from runners.statistics import significance
+from runners.statistics.sequential import MAX_SEEDS, Effect, Verdict
+from runners.statistics.significance import Outcome
+from runners.statistics.yardstick import One
 from runners.system.messages import duration
 
 _NO_CLAIM = {Outcome.UNCLEAR: "no clear difference", Outcome.TOO_FEW: "too few runs to tell"}
@@ -103,11 +105,17 @@ def _scale(answer: Answer) -> str:
     points = (
         f", or {stick.margin * stick.unit.item():.3g} in return" if stick.unit.size == 1 else ""
     )
+    suites = filter(None, map(suite_of, answer.question.games))
+    one = {
+        One.PUBLISHED: " or ".join(dict.fromkeys(suite.one for suite in suites)),
+        One.REFERENCE: "the reference's score",
+        One.MEAN_GAIN: "the arms' mean gain, but at least the deviation of random play",
+    }[stick.one]
     basis = "of the reference's gain over random play"
     if not stick.reference_learned:
         basis = "of that scale, since the reference is not clearly better than random play"
     return (
-        f"They score {ours:z.3f} and {theirs:z.3f}, where 0 is random play and 1 is {stick.one}."
+        f"They score {ours:z.3f} and {theirs:z.3f}, where 0 is random play and 1 is {one}."
         f" The margin is ±{stick.margin:.3f}{points}: {answer.question.margin:g} {basis}."
     )
 

@@ -15,9 +15,9 @@ from tensorboard.backend.event_processing import data_provider, plugin_event_mul
 from tensorboard.plugins import base_plugin
 from tensorboard.plugins.hparams import api_pb2, backend_context, list_session_groups
 
+from runners.experiments import cluster
+from runners.experiments.resources import Resources
 from runners.storage.folder import RunFolder, is_locked
-from runners.sweeping import cluster
-from runners.sweeping.resources import Resources
 from tests.launching import GATE, ROOT, TINY, until
 
 MARK = "GIMLET_TEST_SECOND_NODE"

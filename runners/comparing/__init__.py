@@ -1,1 +1,0 @@
-"""`gimlet compare`: the `driver` trains the `arms` in rounds. `reporting.answers` judges them."""

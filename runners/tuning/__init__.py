@@ -1,1 +1,0 @@
-"""`gimlet tune`: the `driver` trains the `trials` that a `search` of a `space` proposes."""
