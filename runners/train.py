@@ -17,7 +17,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     add("--dry_run", "build the agent, print the effective config, and write nothing")
     add("--init_from=DIR", "start a new run from the latest weights of the run in DIR", path_flag)
     add("--eager", "turn tracing off, for a debugger")
-    add("--accept_changes", "resume although safe settings, such as a learning rate, differ")
+    add("--accept_changes", "resume although your code, or a safe setting, has changed")
     flags = parser.parse(argv)
 
     def body() -> int:

@@ -21,6 +21,7 @@ ADDED = {
     "Images.channels": "None",
     "Images.pixel_max": "None",
     "Runner.action_mask": "None",
+    "Runner.data_files": "[]",
     "Runner.dataset": "None",
     "Runner.diagnostics": "False",
     "Runner.flatten_observations": "True",

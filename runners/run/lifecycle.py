@@ -9,10 +9,11 @@ from typing import Any
 
 from agents.errors import ConfigError, StateMismatch
 from runners.config.bindings import Config
-from runners.config.changes import Change
+from runners.config.changes import Change, differences
 from runners.config.releases import implied_by
 from runners.run import memory, provenance
 from runners.run.experiment import Experiment, default_base_dir
+from runners.run.identity import Identity, identify
 from runners.run.loop import Interrupted, TrainingLoop, Watcher
 from runners.run.offline import Dataset
 from runners.run.plots import plot_returns
@@ -20,7 +21,7 @@ from runners.run.weights import load_weights
 from runners.storage.folder import RunFolder
 from runners.storage.logs import Logs
 from runners.system import devices, signals
-from runners.system.messages import note, say, warn
+from runners.system.messages import note, say, warn, warnings_to
 
 
 @dataclass
@@ -56,7 +57,10 @@ def train_config(config: Config, request: Request, stops: Watcher | None = None)
         config.bind("Runner.threads", record.get("threads"), str(folder.path / "run.json"))
     config.assume(implied_by(record))
     experiment = Experiment(config, request.eager)
-    source = _initialise(experiment, request.init_from, folder, record)
+    early: list[str] = []
+    with warnings_to(early.append):
+        source = _initialise(experiment, request.init_from, folder, record)
+    identity = identify(experiment)
     experiment.warnings += memory.check(experiment, resuming=record is not None)
     if experiment.task.offline and record is None:
         experiment.warnings += Dataset(experiment).warnings
@@ -64,13 +68,14 @@ def train_config(config: Config, request: Request, stops: Watcher | None = None)
         _tell(experiment)
         print(experiment.config_text, end="")
         return 0
-    with folder.locked():
-        record = folder.record()
-        if record and _has_started(folder):
-            return _resume(experiment, folder, record, request.accept_changes, stops)
-        folder.write_record(provenance.new_record(experiment, request.command, source))
+    with folder.locked(), warnings_to(folder.keep_warning):
+        if folder.record() and _has_started(folder):
+            return _resume(experiment, identity, folder, request.accept_changes, stops)
+        folder.write_record(provenance.new_record(experiment, identity, request.command, source))
         folder.write_config(experiment.config_text)
         folder.write_modules(experiment.modules)
+        for message in early:
+            folder.keep_warning(message)
         loop = TrainingLoop(experiment, folder)
         loop.start()
         return _run(loop, folder, stops)
@@ -103,19 +108,19 @@ def _initialise(
 
 
 def _resume(
-    experiment: Experiment, folder: RunFolder, record: dict[str, Any], accept: bool,
+    experiment: Experiment,
+    identity: Identity,
+    folder: RunFolder,
+    accept: bool,
     stops: Watcher | None,
-) -> int:  # fmt: skip
-    changes = provenance.check_changes(experiment, folder, accept)
-    drift = provenance.changed_circumstances(experiment, record)
+) -> int:
+    changes = provenance.check_changes(experiment, identity, folder, accept)
     saved = folder.checkpoints.read(None, warn)
     done, step = saved["progress"]["iteration"], saved["progress"]["step"]
     if done >= experiment.runner.num_iterations:
-        _warn_of_drift(drift, "Its results are those of the old ones.", only="modules.")
-        with contextlib.closing(Logs()) as logs:
-            logs.open(folder.path, saved["logs"])
-        if not (folder.path / "returns.png").exists():
-            plot_returns(folder.path, experiment.task.name)
+        _rebuild_files(experiment, folder, saved["logs"])
+        if changes:
+            note(f"Its results are from before these changes: {_listed(changes)}.")
         say(
             f"The run in {folder.path} is already finished, after {done} iterations. A larger"
             " Runner.num_iterations extends it."
@@ -130,25 +135,41 @@ def _resume(
             " or choose another --base_dir."
         ) from None
     del saved
-    _warn_of_drift(drift, "From here on the run may differ from an unbroken one.")
-    if changes or drift:
-        folder.write_record(provenance.updated_record(experiment, record, changes + drift, step))
-        folder.write_config(experiment.config_text)
-        folder.write_modules(experiment.modules)
-    if changes and step:
+    former_config = folder.config_text()
+    _record_changes(experiment, identity, folder, changes, step)
+    if experiment.config_text != former_config and step:
         loop.logs.text("config", step, experiment.config_text)
     (folder.path / "returns.png").unlink(missing_ok=True)
     return _run(loop, folder, stops, f"resuming at step {step:,}, in iteration {done + 1}")
 
 
-def _warn_of_drift(drift: Sequence[Change], consequence: str, only: str = "") -> None:
-    changed = [
-        change.key.partition(".")[2] if change.key.startswith("modules.") else str(change)
-        for change in drift
-        if change.key.startswith(only)
-    ]
-    if changed:
-        warn(f"These have changed since the run was saved: {', '.join(changed)}. {consequence}")
+def _rebuild_files(experiment: Experiment, folder: RunFolder, saved_logs: dict[str, Any]) -> None:
+    """Puts back what has been edited or removed in a finished run."""
+    with contextlib.closing(Logs()) as logs:
+        logs.open(folder.path, saved_logs)
+    folder.write_config(folder.config_text())
+    if not (folder.path / "returns.png").exists():
+        plot_returns(folder.path, experiment.task.name)
+
+
+def _record_changes(
+    experiment: Experiment, identity: Identity, folder: RunFolder, accepted: list[Change], step: int
+) -> None:
+    if drift := provenance.changed_circumstances(experiment, folder.require_record()):
+        warn(
+            f"These have changed since the run was saved: {_listed(drift)}. From here on the run"
+            " may differ from an unbroken one."
+        )
+    settings = differences(folder.settings(), experiment.settings, experiment.defaults)
+    changes = list(dict.fromkeys([*settings, *accepted, *drift]))
+    record = provenance.updated_record(experiment, identity, folder.require_record(), changes, step)
+    folder.write_modules(experiment.modules)
+    folder.write_record(record)
+    folder.write_config(experiment.config_text)
+
+
+def _listed(changes: Sequence[Change]) -> str:
+    return ", ".join(map(str, changes))
 
 
 def _tell(experiment: Experiment) -> None:

@@ -1,7 +1,6 @@
 """What `run.json` records, and whether a stored run may go on under today's command."""
 
 import datetime
-import hashlib
 import importlib.metadata
 import platform
 import subprocess
@@ -13,13 +12,15 @@ from typing import Any
 from agents.errors import ConfigError
 from runners import __version__
 from runners.config import registry
-from runners.config.changes import FREE, Change, differences
+from runners.config.changes import Change
 from runners.run.experiment import Experiment
+from runners.run.identity import DATASET, Identity, stored_identity
 from runners.storage.folder import RunFolder
 from runners.system import devices, machine
 from runners.system.paths import ROOT
 
 _LIBRARIES = ("tensorflow", "keras", "numpy", "gymnasium", "ale_py", "cv2", "gin", "zstandard")
+_KINDS = {"modules": "code", "data": "data"}
 
 
 def _now() -> str:
@@ -36,20 +37,24 @@ def _git_commit(folder: Path) -> str | None:
 
 
 def _circumstances(experiment: Experiment) -> dict[str, Any]:
-    """What, besides its settings, a run's exact numbers depend on."""
+    """What, besides its identity, a run's exact numbers depend on."""
     versions = {"gimlet": __version__, "python": platform.python_version()}
     for name in _LIBRARIES:
         module = importlib.import_module(name)
         versions[name] = getattr(module, "__version__", None) or importlib.metadata.version(
             "gin-config"
         )
-    modules = {name: hashlib.sha256(text).hexdigest() for name, text in experiment.modules.items()}
     hardware = {"processor": machine.processor(), "device": devices.device()}
-    return {"versions": versions, "hardware": hardware, "modules": modules}
+    return {"versions": versions, "hardware": hardware}
+
+
+def _definition(experiment: Experiment, identity: Identity) -> dict[str, Any]:
+    config = experiment.config_text.removesuffix("\n").split("\n")
+    return {"modules": identity.code, "data": identity.data, "config": config}
 
 
 def new_record(
-    experiment: Experiment, command: Sequence[str], init_from: str | None
+    experiment: Experiment, identity: Identity, command: Sequence[str], init_from: str | None
 ) -> dict[str, Any]:
     """`init_from` is the id of the run that gave the first weights."""
     record = {
@@ -65,12 +70,16 @@ def new_record(
         "gimlet_commit": _git_commit(ROOT) if (ROOT / ".git").exists() else None,
         **_circumstances(experiment),
         "changes": [],
+        "warnings": [],
+        **_definition(experiment, identity),
     }
     record["hardware"] |= {"cores": machine.cores(), "memory_bytes": machine.memory_limit()}
     return record
 
 
 def _is_safe(change: Change, experiment: Experiment) -> bool:
+    if change.key.startswith(("modules.", "data.")):
+        return change.key != f"data.{DATASET}"  # the replay holds the old episodes
     name, _, parameter = change.key.rpartition("/")[2].rpartition(".")
     classes = (cls for cls in type(experiment.agent).__mro__ if cls.__name__ == name)
     if any(parameter in getattr(cls, "fixed_settings", ()) for cls in classes):
@@ -78,25 +87,30 @@ def _is_safe(change: Change, experiment: Experiment) -> bool:
     return change.is_safe(shipped=not registry.is_users_name(name))
 
 
-def check_changes(experiment: Experiment, folder: RunFolder, accepted: bool) -> list[Change]:
-    """Refuses settings that differ from the stored run's. Returns the ones that may."""
-    changes = differences(folder.settings(), experiment.settings, experiment.defaults)
-    real = [change for change in changes if change.key not in FREE]
-    unsafe = [change.key for change in real if not _is_safe(change, experiment)]
-    if unsafe or (real and not accepted):
-        advice = "Choose another --base_dir, or add --accept_changes to go on with the new values."
-        if unsafe:
-            advice = (
-                f"{', '.join(unsafe)} cannot change within a run. Choose another --base_dir;"
-                " --init_from starts it from this run's weights."
-            )
-        listed = "".join(f"\n  {change}" for change in real)
-        raise ConfigError(f"{folder.path} holds a run with other settings:{listed}\n{advice}")
-    return changes
+def check_changes(
+    experiment: Experiment, identity: Identity, folder: RunFolder, accepted: bool
+) -> list[Change]:
+    """Refuses a run that is not the stored one, but for changes that may be and are accepted."""
+    changes = identity.changes_since(stored_identity(folder))
+    unsafe = [change.key for change in changes if not _is_safe(change, experiment)]
+    if not changes or (accepted and not unsafe):
+        return changes
+    kinds = (_KINDS.get(change.key.partition(".")[0], "settings") for change in changes)
+    listed = "".join(f"\n  {change}" for change in changes)
+    advice = "Choose another --base_dir, or add --accept_changes to go on with these changes."
+    if unsafe:
+        advice = (
+            f"{', '.join(unsafe)} cannot change within a run. Choose another --base_dir;"
+            " --init_from starts it from this run's weights."
+        )
+    elif any(change.key.startswith("modules.") for change in changes):
+        advice += f" The code that it was trained with is in {folder.modules_path}."
+    what = " and ".join(dict.fromkeys(kinds))
+    raise ConfigError(f"{folder.path} holds a run with other {what}:{listed}\n{advice}")
 
 
 def changed_circumstances(experiment: Experiment, record: dict[str, Any]) -> list[Change]:
-    """The libraries, hardware and user's modules that are not what `record` says."""
+    """The libraries and hardware that are not what `record` says."""
     return [
         Change(f"{group}.{name}", record[group].get(name), value)
         for group, values in _circumstances(experiment).items()
@@ -106,7 +120,11 @@ def changed_circumstances(experiment: Experiment, record: dict[str, Any]) -> lis
 
 
 def updated_record(
-    experiment: Experiment, record: dict[str, Any], changes: Sequence[Change], step: int
+    experiment: Experiment,
+    identity: Identity,
+    record: dict[str, Any],
+    changes: Sequence[Change],
+    step: int,
 ) -> dict[str, Any]:
     """`record` with today's circumstances, and the changes that led to them."""
     time = _now()
@@ -115,4 +133,6 @@ def updated_record(
     ]
     groups = {name: record.get(name, {}) | now for name, now in _circumstances(experiment).items()}
     history = [*record.get("changes", []), *entries]
-    return record | groups | {"threads": experiment.threads, "changes": history}
+    definition = _definition(experiment, identity)
+    definition["data"] = record.get("data", {}) | identity.data  # the dataset may have gone
+    return record | groups | definition | {"threads": experiment.threads, "changes": history}

@@ -1,6 +1,6 @@
 """The settings of a run."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -39,6 +39,7 @@ class Runner:
       action_mask: the key in `info` that holds the legal actions.
       flatten_observations: False hands a `Dict` observation to the torso as a dict.
       dataset: a Minari dataset's id. The agent learns from it alone, and only evaluation plays.
+      data_files: files or folders that the user's code reads. Other contents make another run.
     """
 
     create_environment_fn: Callable[..., gymnasium.Env] = create_atari_environment
@@ -60,6 +61,7 @@ class Runner:
     action_mask: str | None = None
     flatten_observations: bool = True
     dataset: str | None = None
+    data_files: Sequence[str] = ()
 
     @property
     def iteration_steps(self) -> int:

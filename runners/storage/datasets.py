@@ -49,6 +49,10 @@ def _folder(name: str, setting: str) -> Path:
         ) from None
 
 
+def folder_of(name: str) -> Path:
+    return _folder(name, "Runner.dataset")
+
+
 @contextlib.contextmanager
 def _reading(name: str) -> Iterator[None]:
     try:
@@ -61,7 +65,7 @@ def _reading(name: str) -> Iterator[None]:
 
 
 def load(name: str) -> Any:
-    folder = _folder(name, "Runner.dataset")
+    folder = folder_of(name)
     if not folder.exists():
         advice = f"Run `minari download {name}` or `gimlet record`, or set MINARI_DATASETS_PATH."
         raise ConfigError(

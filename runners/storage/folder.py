@@ -3,21 +3,25 @@
 import contextlib
 import errno
 import fcntl
+import hashlib
 import json
 import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from agents.errors import ConfigError
-from runners.config.changes import read_settings
+from agents.errors import ConfigError, RunError
+from runners.config.files import read_statements
 from runners.config.releases import implied_by
+from runners.config.syntax import Binding, Statement, parse, render
 from runners.config.user_modules import SNAPSHOT_FOLDER
 from runners.storage.checkpoints import CheckpointStore
-from runners.storage.files import PARTIAL, write_atomically
+from runners.storage.curves import read_iterations
+from runners.storage.files import PARTIAL, ensure_contents, write_atomically
 
 FORMAT_VERSION = 2
 NO_LOCK = "GIMLET_NO_LOCK"
+EARLIER_MODULES = "earlier_modules"
 _LOCK = ".lock"
 _HARMLESS = (_LOCK, f"run.json{PARTIAL}", ".DS_Store", "lost+found")
 
@@ -91,22 +95,61 @@ class RunFolder:
             raise ConfigError(f"There is no run in {self.path}. {advice}")
         return self.record() or {}
 
+    def config_text(self) -> str:
+        """`config.gin` as it was written. The file itself is the user's, to read or to edit."""
+        if lines := self.require_record().get("config"):
+            return "\n".join(lines) + "\n"
+        return self.config_path.read_text(encoding="utf-8")
+
+    def statements(self) -> list[Statement]:
+        if "config" not in self.require_record():
+            return read_statements(self.config_path)
+        return parse(self.config_text(), lambda line: f"{self.config_path}:{line}")
+
     def settings(self) -> dict[str, str]:
-        """Those of `config.gin`, but for the ones that the run's format implies."""
+        """Gin text by key, but for the settings that the run's format implies."""
         implied = implied_by(self.record())
-        return {k: text for k, text in read_settings(self.config_path).items() if k not in implied}
+        bindings = (each for each in self.statements() if isinstance(each, Binding))
+        return {b.key: render(b.value) for b in bindings if b.key not in implied}
+
+    def warnings(self) -> list[str]:
+        """All that were given while the run trained, each once."""
+        return list(self.require_record().get("warnings", []))
+
+    def iterations_done(self) -> int:
+        """By the newest sound checkpoint, or by the log if the checkpoints have been removed."""
+        try:
+            if not self.checkpoints.numbered():
+                return len(read_iterations(self.path)["iteration"])
+            return int(self.checkpoints.read(["progress"], lambda _: None)["progress"]["iteration"])
+        except RunError:
+            return 0
+
+    def is_finished(self) -> bool:
+        """Whether the run has done all the iterations that its settings ask for."""
+        done = self.iterations_done()
+        return done > 0 and done >= int(self.settings()["Runner.num_iterations"])
 
     def write_record(self, record: dict[str, Any]) -> None:
         text = json.dumps({"format_version": FORMAT_VERSION} | record, indent=2) + "\n"
         write_atomically(self.path / "run.json", text.encode())
 
+    def keep_warning(self, message: str) -> None:
+        record = self.require_record()
+        if message not in (kept := record.get("warnings", [])):
+            self.write_record(record | {"warnings": [*kept, message]})
+
     def write_config(self, text: str) -> None:
-        write_atomically(self.config_path, text.encode())
+        ensure_contents(self.config_path, text.encode())
 
     def write_modules(self, sources: dict[str, bytes]) -> None:
+        """Makes `modules/` hold these. What it held under their names moves aside."""
         for name, source in sources.items():
-            (self.modules_path / name).parent.mkdir(parents=True, exist_ok=True)
-            write_atomically(self.modules_path / name, source)
+            path = self.modules_path / name
+            if path.exists() and (earlier := path.read_bytes()) != source:
+                version = hashlib.sha256(earlier).hexdigest()[:12]
+                ensure_contents(self.path / EARLIER_MODULES / version / name, earlier)
+            ensure_contents(path, source)
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:

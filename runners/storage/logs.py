@@ -1,9 +1,10 @@
 """The CSV files and the TensorBoard events.
 
-All three only grow, and each checkpoint holds them as they stood. A resume puts that text back,
-so no point is doubled or missing, whatever happened to the files meanwhile.
+All three only grow. They live in memory, and each checkpoint holds them as they stood. The files
+are copies that are never read back, so no point is doubled or missing, whatever happens to them.
 """
 
+import contextlib
 import os
 import time
 from collections.abc import Iterable, Mapping, Sequence
@@ -16,73 +17,55 @@ from tensorboard.compat.proto import event_pb2, summary_pb2, tensor_pb2, types_p
 from tensorboard.summary.writer.record_writer import RecordWriter
 
 from replay.segments import Arrays, Segment, spans
-from runners.storage.curves import EPISODE_COLUMNS, EVENTS, ITERATION_COLUMNS
+from runners.storage.curves import EPISODE_COLUMNS, EVENTS, ITERATION_COLUMNS, joined
+from runners.storage.files import ensure_contents
 
 _SEGMENT_BYTES = 2**20
 
 
-def _saved_bytes(segment: Segment) -> bytes:
-    return segment.arrays()["bytes"].tobytes()
-
-
-def _holds_exactly(path: Path, segments: Sequence[Segment]) -> bool:
-    if not path.exists():
-        return False
-    with open(path, "rb") as file:
-        matches = all(file.read(len(data)) == data for data in map(_saved_bytes, segments))
-        return matches and not file.read(1)
-
-
-class _AppendOnlyFile:
-    """Writes go to memory until `flush`. With no path yet, they all stay there."""
+class _Log:
+    """Bytes that only grow, and the file that shows them once there is one."""
 
     def __init__(self, name: str) -> None:
         self._name = name
-        self._pending = bytearray()
-        self._descriptor: int | None = None
-        self._flushed = 0
+        self._data = bytearray()
+        self._path: Path | None = None
+        self._shown = 0
 
     def write(self, data: bytes) -> None:
-        self._pending += data
+        self._data += data
 
-    def open(self, path: Path, saved: Sequence[Segment]) -> None:
-        """Makes `path` hold what was saved."""
-        self._pending.clear()
-        intact = _holds_exactly(path, saved)
-        self._descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
-        self._flushed = os.fstat(self._descriptor).st_size
-        if not intact:
-            self._flushed = 0
-            for segment in saved:
-                self.write(_saved_bytes(segment))
-                self.flush()
-            os.ftruncate(self._descriptor, self._flushed)
+    def open(self, path: Path, saved: bytes) -> None:
+        self._path, self._data = path, bytearray(saved)
+        self._show_all()
 
     def flush(self) -> None:
-        while self._pending and self._descriptor is not None:
-            count = os.pwrite(self._descriptor, self._pending, self._flushed)
-            self._flushed += count
-            del self._pending[:count]
+        if self._path is None or self._shown == len(self._data):
+            return
+        with contextlib.suppress(FileNotFoundError), open(self._path, "r+b") as file:
+            if file.seek(0, os.SEEK_END) == self._shown:
+                self._shown += file.write(self._data[self._shown :])
+                return
+        self._show_all()  # someone else has saved or removed it
 
     def close(self) -> None:
-        if self._descriptor is not None:
-            os.fsync(self._descriptor)
-            os.close(self._descriptor)
-            self._descriptor = None
+        self._show_all()
+        self._path = None
 
     def segments(self) -> list[Segment]:
         self.flush()
         return [
             Segment(f"{self._name}-{start}-{stop}", partial(self._export, start, stop))
-            for start, stop in spans(0, self._flushed + len(self._pending), _SEGMENT_BYTES)
+            for start, stop in spans(0, len(self._data), _SEGMENT_BYTES)
         ]
 
     def _export(self, start: int, stop: int) -> Arrays:
-        if self._descriptor is None:
-            data = bytes(self._pending[start:stop])
-        else:
-            data = os.pread(self._descriptor, stop - start, start)
-        return {"bytes": np.frombuffer(data, np.uint8)}
+        return {"bytes": np.frombuffer(self._data[start:stop], np.uint8)}
+
+    def _show_all(self) -> None:
+        if self._path is not None:
+            ensure_contents(self._path, bytes(self._data))
+            self._shown = len(self._data)
 
 
 def _histogram(values: np.ndarray) -> Any:
@@ -99,7 +82,7 @@ class Logs:
     """Starts out as empty logs in memory. `open` ties them to the files of a run folder."""
 
     def __init__(self) -> None:
-        self._files = {name: _AppendOnlyFile(name) for name in ("episodes", "iterations", "events")}
+        self._files = {name: _Log(name) for name in ("episodes", "iterations", "events")}
         self._records = RecordWriter(self._files["events"])
         self._row("episodes", EPISODE_COLUMNS)
         self._row("iterations", ITERATION_COLUMNS)
@@ -111,15 +94,15 @@ class Logs:
 
     def open(self, folder: Path, saved: Mapping[str, Sequence[Segment]]) -> None:
         for name in ("episodes", "iterations"):
-            self._files[name].open(folder / f"{name}.csv", saved[name])
-        old = sorted(folder.glob(EVENTS))
+            self._files[name].open(folder / f"{name}.csv", joined(saved[name]))
+        old, events = sorted(folder.glob(EVENTS)), joined(saved["events"])
         # A TensorBoard that is already running notices a new file, but not a rewritten one.
         path = folder / EVENTS.replace("*", f"{time.time():.6f}")
-        if old and _holds_exactly(old[-1], saved["events"]):
+        if old and old[-1].read_bytes() == events:
             path = old.pop()
         for stale in old:
             stale.unlink()
-        self._files["events"].open(path, saved["events"])
+        self._files["events"].open(path, events)
 
     def get_state(self) -> dict[str, list[Segment]]:
         return {name: file.segments() for name, file in self._files.items()}

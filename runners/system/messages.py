@@ -5,11 +5,12 @@ import difflib
 import errno
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import TextIO
 
 PLAIN_SECONDS = 30
 """Time between lines of progress, where the output is no terminal."""
+_listeners: list[Callable[[str], None]] = []
 
 
 def nearest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:
@@ -27,6 +28,18 @@ def suggest(word: str, choices: Iterable[str], otherwise: str = "") -> str:
 
 def warn(message: str) -> None:
     say(f"warning: {message}", sys.stderr)
+    for listener in _listeners:
+        listener(message)
+
+
+@contextlib.contextmanager
+def warnings_to(listener: Callable[[str], None]) -> Iterator[None]:
+    """Within this, `listener` gets each warning too."""
+    _listeners.append(listener)
+    try:
+        yield
+    finally:
+        _listeners.remove(listener)
 
 
 def note(message: str) -> None:
