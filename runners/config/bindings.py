@@ -20,7 +20,7 @@ from runners.system.messages import nearest
 _ATARI = "runners.environments.atari.create_atari_environment"
 _GYM = "runners.environments.gym.create_gym_environment"
 _GAME = "game_name"
-_SAME_EXPERIMENT = ("seed", "num_iterations", "threads", "workers", "checkpoint_seconds")
+_SAME_EXPERIMENT = ("seed", "num_iterations", "threads", "workers", "checkpoint_seconds", "device")
 
 
 class Config:

@@ -8,8 +8,8 @@ from runners.config.files import read_statements
 from runners.config.releases import ADDED
 from runners.config.syntax import Binding, render
 
-FREE = ("Runner.num_iterations", "Runner.checkpoint_seconds", "Runner.workers")
-"""These never change a result, and need no flag."""
+FREE = ("Runner.num_iterations", "Runner.checkpoint_seconds", "Runner.workers", "Runner.device")
+"""These need no flag. The device changes a result by its rounding, and the others not at all."""
 
 _SAFE = {
     "Runner": "training_steps evaluation_steps evaluation_episodes threads log_steps tf32"

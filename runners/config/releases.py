@@ -23,6 +23,7 @@ ADDED = {
     "Runner.action_mask": "None",
     "Runner.data_files": "[]",
     "Runner.dataset": "None",
+    "Runner.device": "'auto'",
     "Runner.diagnostics": "False",
     "Runner.flatten_observations": "True",
     "Runner.overlap": "False",

@@ -138,7 +138,8 @@ def _recipe(
             *([f"--game={game}"] if game else []),
         ],
         seed=runner.seed,
-        config_text=experiment.config_text,
+        # The node that runs it may have another device than this machine took.
+        config_text=f"{experiment.config_text}Runner.device = {runner.device!r}\n",
         settings=experiment.settings,
         defaults=experiment.defaults,
         modules=experiment.modules,

@@ -11,7 +11,7 @@ from runners.experiments.recipe import Recipe
 from runners.storage.folder import divergence_note
 from runners.system.paths import PACKAGES, ROOT
 
-_IRRELEVANT = ("Runner.seed", "Runner.checkpoint_seconds", "Runner.workers")
+_IRRELEVANT = ("Runner.seed", "Runner.checkpoint_seconds", "Runner.workers", "Runner.device")
 
 
 def _digest(parts: Iterable[object]) -> str:

@@ -22,7 +22,7 @@ from runners.environments.adapter import Adapter
 from runners.environments.atari import AtariEnvironment
 from runners.environments.pool import EnvironmentPool
 from runners.run.settings import Runner
-from runners.system import machine, runtime
+from runners.system import devices, machine, runtime
 
 
 def default_base_dir(gin_files: Sequence[str], config: Config, init_from: Path | None) -> Path:
@@ -66,8 +66,7 @@ class Experiment:
         if config.value("Runner.threads") is None:
             config.bind("Runner.threads", machine.cores(), "Runner.threads")
         self.threads: int = config.value("Runner.threads")
-        tf32 = config.value("Runner.tf32")
-        self.warnings = runtime.start(self.threads, eager, tf32) if owns_process else []
+        self.warnings = self._start_runtime(eager) if owns_process else []
         from agents.factory import create_agent
         from runners.run import refusals
         from runners.storage.state import Tracker
@@ -84,7 +83,7 @@ class Experiment:
         self._refuse_overruled_settings()
         audit = Audit(config, type(self.agent))
         self.notes = [*config.notes, *audit.refuse_unused(), *audit.refuse_idle()]
-        self.settings = audit.settings()
+        self.settings = audit.settings() | {"Runner.device": repr(devices.kind())}
         self.defaults = {short_key(b) for b in audit.in_effect.values() if not b.where}
         self.modules = user_modules.sources(config.imports, config.folders) | config.definitions
         self.tracker = Tracker(self.agent, "agent")
@@ -122,6 +121,13 @@ class Experiment:
             runner.workers or self.threads, self.learned if frozen is None else frozen,
             frozen is not None, runner.overlap and frozen is None,
         )  # fmt: skip
+
+    def _start_runtime(self, eager: bool) -> list[str]:
+        tf32, device = self.config.value("Runner.tf32"), self.config.value("Runner.device")
+        try:
+            return runtime.start(self.threads, eager, tf32, device)
+        except ConfigError as error:
+            raise self.config.locate(error) from None
 
     def _describe_task(self) -> Task:
         env = self.make_environment()

@@ -183,14 +183,14 @@ def _run(
     loop: TrainingLoop, folder: RunFolder, stops: Watcher | None, status: str = "a new run"
 ) -> int:
     experiment, threads = loop.experiment, loop.experiment.threads
-    unused = f". The GPU is unused: {why}." if (why := devices.why_no_gpu()) else ""
+    device = f"{devices.device()}, since {devices.reason(experiment.runner.device)}"
     data = f"Dataset      {experiment.runner.dataset}\n" * experiment.task.offline
     with signals.deferred() as received:
         _tell(experiment)
         say(
             f"Game         {experiment.task.name}, seed {experiment.runner.seed}\n{data}"
             f"Agent        {type(experiment.agent).__name__}\n"
-            f"Device       {devices.device()}, {threads} thread{'s' * (threads > 1)}{unused}\n"
+            f"Device       {device}; {threads} thread{'s' * (threads > 1)}\n"
             f"Run folder   {folder.path} ({status})\n"
             f"TensorBoard  tensorboard --logdir {shlex.quote(str(folder.path))}"
         )

@@ -101,6 +101,8 @@ class Run:
         with self._users_code(folder):
             config = Config([str(self._folder.config_path)], module_folders=[folder, Path.cwd()])
             config.assume(implied_by(self.info))
+            if config.value("Runner.device") == "gpu":  # this machine may have none
+                config.bind("Runner.device", "auto", str(self.path))
             yield config.with_bindings(self.overrides, str(self.path))
 
     def _users_code(self, folder: Path) -> contextlib.AbstractContextManager[Any]:

@@ -10,6 +10,7 @@ from annotated_types import Interval
 
 from agents.settings import MAX_ENVS, Count, Positive, PositiveInt
 from runners.environments import create_atari_environment
+from runners.system import devices
 
 _Processes = Annotated[int, Interval(ge=1, le=1024)]
 
@@ -34,6 +35,7 @@ class Runner:
       checkpoint_seconds: time between checkpoints within an iteration.
       log_steps: steps between TensorBoard points for losses and other means.
       overlap: whether the environments step, and batches are drawn, while the agent learns.
+      device: 'cpu', 'gpu', or 'auto' for a GPU if there is one. `config.gin` has the one taken.
       tf32: whether a GPU that has TensorFloat-32 multiplies with its 10 bits, not float32's 23.
       diagnostics: whether to log the TD error, the gradient norm and Q minus the realised return.
       action_mask: the key in `info` that holds the legal actions.
@@ -56,6 +58,7 @@ class Runner:
     checkpoint_seconds: Positive = 600
     log_steps: PositiveInt = 1000
     overlap: bool = False
+    device: devices.Wish = "auto"
     tf32: bool = True
     diagnostics: bool = False
     action_mask: str | None = None

@@ -11,7 +11,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 
-from runners.system import machine
+from runners.system import devices, machine
 
 _LOG_LINE = re.compile(rb"[IWE]\d{4} |WARNING: All log messages|\d{4}-\d\d-\d\d \S+ [IWE] ")
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
@@ -57,7 +57,9 @@ def _keep_freed_memory() -> None:
         mallopt(_M_TRIM_THRESHOLD, 512 << 20)
 
 
-def start(threads: int, eager: bool = False, tf32: bool = True) -> list[str]:
+def start(
+    threads: int, eager: bool = False, tf32: bool = True, device: devices.Wish = "auto"
+) -> list[str]:
     """Configures and starts TensorFlow's runtime. Returns warnings for the user."""
     set_variables()
     import_tensorflow()
@@ -74,7 +76,8 @@ def start(threads: int, eager: bool = False, tf32: bool = True) -> list[str]:
     tf.config.run_functions_eagerly(eager)
     tf.config.experimental.enable_tensor_float_32_execution(tf32)
     with _without_native_logs():
-        gpus = tf.config.list_physical_devices("GPU")
+        devices.choose(device)
+        gpus = tf.config.get_visible_devices("GPU")
         if gpus:
             tf.config.experimental.enable_op_determinism()
         try:

@@ -151,6 +151,8 @@ _THEIR_MODULES = re.compile(
     r"(?:tf\.(?:compat\.v1\.)?)?(?:train\.)?(?:(?:dopamine|jax)\.[\w.]+\.|\w+_(?:lib|agent|buffer)\."
     r"|(?:\w+_)?networks\.|run_experiment\.|preprocessing\.)?(\w+)"
 )
+_DEVICE = re.compile(r"/?(?:device:)?(cpu|gpu)(?::[0*])?")
+FIRST_GPU = "Gimlet takes the first GPU that it sees, which CUDA_VISIBLE_DEVICES chooses"
 _CONTINUOUS = re.compile(r"^Continuous(?=\w*Runner$)|(?<=^create_)continuous_")
 
 
@@ -175,9 +177,22 @@ def bound(key: str, value: Any, origin: Binding) -> Binding:
     return with_our_references(replace(origin, name=name, parameter=parameter, value=value))
 
 
+def device(binding: Binding, value: Any) -> Binding | None:
+    """`Runner.device` for a `tf_device`, if that is the CPU or the first GPU."""
+    match = _DEVICE.fullmatch(str(value).lower())
+    if match is None:
+        return None
+    # Their sessions fall back to the CPU where there is no GPU.
+    return bound("Runner.device", "cpu" if match[1] == "cpu" else "auto", binding)
+
+
 def renamed_only(binding: Binding) -> Binding:
     """In a run of ours, their names are only other spellings."""
     name = short(binding.name)
+    if binding.parameter == "tf_device" and name.endswith("Agent"):
+        if ours := device(binding, binding.value):
+            return ours
+        raise binding.error(f"{binding.key} must be '/cpu:*' or '/gpu:0'. {FIRST_GPU}.")
     key = RENAMED.get(name, {}).get(binding.parameter)
     if key == f"ContinuousAgent.{binding.parameter}":  # ours has it under that name too
         return binding

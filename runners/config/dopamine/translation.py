@@ -160,9 +160,8 @@ class Translation(abc.ABC):
         if not name.endswith("Agent"):
             return None
         if parameter == "tf_device":
-            return self._drop(
-                binding, "Gimlet uses a GPU when it sees one, and otherwise falls back to the CPU"
-            )
+            device = names.device(binding, value)
+            return [device] if device else self._drop(binding, names.FIRST_GPU)
         if parameter in _ABOUT_OBSERVATIONS:
             return self._observations(binding, value)
         if parameter == "replay_scheme" and name != "DQNAgent":

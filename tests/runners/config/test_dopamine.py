@@ -32,8 +32,7 @@ def test_a_gym_file_behaves_as_in_dopamine():
     assert experiment.agent.online_network.count_params() == 5 * 512 + 513 * 512 + 513 * 2
     highs = [high for _, high in experiment.config.value("mlp_torso.bounds")]
     assert highs == [2.4, 5, math.pi / 12, 2 * math.pi]
-    (note,) = experiment.notes
-    assert "pole.gin:22" in note and "falls back to the CPU" in note
+    assert experiment.notes == []
 
 
 @pytest.mark.slow
