@@ -18,6 +18,7 @@ from processes import Command, outcome, train_flags
 from runners.storage.checkpoints import CheckpointStore
 
 SHARED = ("Runner.threads = 1", "Runner.checkpoint_seconds = 0.15", "Runner.num_iterations = 3")
+KILLS = {"start-up": 1, "SIGKILL": 3, "write": 4, "SIGTERM": 1, "SIGINT": 1}  # kind: its odds
 RUNS = {
     "fast.gin": (
         "Runner.num_envs = 2", "Runner.training_steps = 600", "Runner.evaluation_episodes = 1",
@@ -53,9 +54,11 @@ def _newest(folder: Path) -> int:
     )
 
 
-def strike(command: Command, folder: Path, rng: random.Random) -> str | None:
+def strike(
+    command: Command, folder: Path, rng: random.Random, kind: str | None = None
+) -> str | None:
     """Signals a run at a random moment. Returns what kind of kill it was, if it was in time."""
-    kind = rng.choices(["start-up", "SIGKILL", "write", "SIGTERM", "SIGINT"], [1, 3, 4, 1, 1])[0]
+    kind = kind or rng.choices(list(KILLS), list(KILLS.values()))[0]
     alive = command.process.is_alive
     # Wait for two new checkpoints, so that even a slow machine makes headway between kills.
     newest = _newest(folder)

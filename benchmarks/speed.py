@@ -1,8 +1,8 @@
-"""Times Gimlet, through its real runner, beside its peers. Run nothing else meanwhile.
+"""Times Gimlet, through its real runner, beside its peers or beside another checkout of itself.
 
-The contestants take turns. A ratio is the median, over the rounds, of our steps a second divided
-by those of that round's fastest peer. A peer that is missing is installed first, with CUDA if
-Gimlet sees a GPU.
+Run nothing else meanwhile. The contestants take turns. A ratio is the median, over the rounds, of
+our steps a second divided by those of that round's fastest rival. A peer that is missing is
+installed first, with CUDA if Gimlet sees a GPU.
 """
 
 import argparse
@@ -12,11 +12,16 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 from processes import ROOT, Command, iterations, train_flags
 
 from runners.system import devices, machine, runtime
+
+Timer = Callable[[], float]
+"""Trains for a while, and returns the steps a second."""
 
 HERE = Path(__file__).resolve().parent
 PEERS = {"dopamine_jax": "dopamine", "dopamine_tf": "dopamine", "sb3": "sb3"}  # name: its venv
@@ -48,10 +53,30 @@ STEPS_PER_UPDATE = {"pong": 4, "pong_every_step": 1, "pong_bfloat16": 4}
 UPDATE_GFLOP = 3.87
 
 
-def time_gimlet(config: str | Path, *bindings: str) -> float:
+def config_of(workload: str) -> Path:
+    return HERE / "configs" / f"{workload}.gin"
+
+
+def time_gimlet(config: str | Path, *bindings: str, timeout: float | None = None) -> float:
     """Steps a second in the last iteration, which comes after the warm-up and compilation."""
     with tempfile.TemporaryDirectory() as folder:
-        Command("train", train_flags([config], Path(folder), *bindings)).succeed()
+        result = Command("train", train_flags([config], Path(folder), *bindings)).wait(timeout)
+        if result.status:
+            raise RuntimeError(f"Gimlet failed on {config}:\n{result.stderr[-2000:]}")
+        return float(iterations(Path(folder))[-1]["steps_per_second"])
+
+
+def time_checkout(root: Path, config: Path, *bindings: str) -> float:
+    """The same, for the code in `root`."""
+    with tempfile.TemporaryDirectory() as folder:
+        flags = train_flags([config], Path(folder), *bindings)
+        subprocess.run(
+            [sys.executable, "-m", "runners.train", *flags],
+            cwd=root,
+            env=os.environ | {"PYTHONPATH": str(root)},
+            stdout=subprocess.DEVNULL,
+            check=True,
+        )
         return float(iterations(Path(folder))[-1]["steps_per_second"])
 
 
@@ -60,23 +85,31 @@ def peer_python(venv: Path, gpu: bool) -> Path:
     if not installed.exists():
         uv, packages = [sys.executable, "-m", "uv"], PACKAGES[venv.name]
         subprocess.run([*uv, "venv", "--allow-existing", venv], check=True)
-        packages = packages + CUDA_PACKAGES[venv.name] * gpu
+        if gpu:
+            packages = packages + CUDA_PACKAGES[venv.name]
         subprocess.run([*uv, "pip", "install", "--python", python, *packages], check=True)
         installed.touch()
     return python
 
 
-def time_peer(python: Path, peer: str, workload: str, gpu: bool) -> float:
-    command = [str(python), str(HERE / "peer_speed.py"), peer, workload]
+def time_peer(
+    python: Path,
+    peer: str,
+    workload: str,
+    gpu: bool,
+    scale: float = 1,
+    timeout: float | None = None,
+) -> float:
+    command = [str(python), str(HERE / "peer_speed.py"), peer, PEER_WORKLOADS[workload], str(scale)]
     # A peer runs with its own defaults, not with the variables that Gimlet set in this process.
     ours = ("TF_", "KERAS_", "OPENBLAS_", "MKL_")
     env = {name: text for name, text in os.environ.items() if not name.startswith(ours)}
-    result = subprocess.run(command, capture_output=True, text=True, env=env)
+    result = subprocess.run(command, capture_output=True, text=True, env=env, timeout=timeout)
     if result.returncode:
-        sys.exit(f"{peer} failed on {workload}:\n{result.stderr[-2000:]}")
+        raise RuntimeError(f"{peer} failed on {workload}:\n{result.stderr[-2000:]}")
     device, speed = result.stdout.split()[-2:]
     if (device == "GPU") != gpu:
-        sys.exit(
+        raise RuntimeError(
             f"{peer} ran on the {device} and Gimlet did not. Delete {python.parents[1]} to install"
             " it anew, or leave it out of --peers."
         )
@@ -96,35 +129,114 @@ def matmul_gflops() -> float:
     return 2 * size**3 / best / 1e9
 
 
+def runs(contestant: str, workload: str) -> bool:
+    return contestant not in ABSENT.get(workload, ())
+
+
 def race(
-    workload: str, pythons: dict[str, Path], rounds: int, keep_within: float, gpu: bool
+    ours: dict[str, Timer], rivals: dict[str, Timer], rounds: int, keep_within: float = 0
 ) -> tuple[dict[str, float], dict[str, list[float]]]:
     """Each contestant's median steps a second, and our ratios in each round."""
-    ours, peers = ([n for n in ns if n not in ABSENT.get(workload, ())] for ns in (OURS, pythons))
-    speeds: dict[str, list[float]] = {name: [] for name in (*ours, *peers)}
+    speeds: dict[str, list[float]] = {name: [] for name in ours | rivals}
     ratios: dict[str, list[float]] = {name: [] for name in ours}
-    for _ in range(rounds):
+    for number in range(rounds):
+        turns = list((ours | rivals).items())
+        if number % 2:  # so that a machine which slows down favours no one
+            turns.reverse()
+        for name, timer in turns:
+            speeds[name].append(timer())
+        print(speeds, file=sys.stderr, flush=True)
         for name in ours:
-            speeds[name].append(time_gimlet(HERE / "configs" / f"{workload}.gin", *OURS[name]))
-        for peer in peers:
-            speeds[peer].append(time_peer(pythons[peer], peer, PEER_WORKLOADS[workload], gpu))
-        print(workload, speeds, file=sys.stderr, flush=True)
-        for name in ours:
-            ratios[name].append(speeds[name][-1] / max(speeds[peer][-1] for peer in peers))
+            ratios[name].append(speeds[name][-1] / max(speeds[rival][-1] for rival in rivals))
         medians = {name: statistics.median(values) for name, values in speeds.items()}
-        peers = [
-            p for p in peers if medians[p] >= keep_within * max(map(medians.__getitem__, peers))
-        ]
+        slowest_kept = keep_within * max(medians[rival] for rival in rivals)
+        rivals = {name: timer for name, timer in rivals.items() if medians[name] >= slowest_kept}
     return medians, ratios
+
+
+def print_row(*cells: str) -> None:
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def print_heading(*columns: str) -> None:
+    print()
+    print_row(*columns)
+    print("|---" * len(columns) + "|")
+
+
+def _label(workload: str, name: str) -> str:
+    return f"`{workload}` {name}" if OURS[name] else f"`{workload}`"
+
+
+def _ratio_cells(ratios: Sequence[float]) -> tuple[str, str]:
+    return f"{statistics.median(ratios):.2f}×", ", ".join(f"{ratio:.2f}" for ratio in ratios)
+
+
+def against_checkout(other: Path, workloads: Sequence[str], rounds: int) -> None:
+    """Both checkouts start in the same way, on this one's configs."""
+    print_heading("Workload", "This checkout", str(other), "Ratio", "Each round")
+    for workload in workloads:
+        for name in (name for name in OURS if runs(name, workload)):
+            arguments = (config_of(workload), *OURS[name])
+            medians, ratios = race(
+                {"this": partial(time_checkout, ROOT, *arguments)},
+                {"other": partial(time_checkout, other, *arguments)},
+                rounds,
+            )
+            speeds = (f"{speed:,.1f}" for speed in medians.values())
+            print_row(_label(workload, name), *speeds, *_ratio_cells(ratios["this"]))
+
+
+def against_peers(
+    pythons: dict[str, Path], workloads: Sequence[str], rounds: int, keep_within: float
+) -> None:
+    gpu = devices.kind() == "gpu"
+    limit = matmul_gflops() / UPDATE_GFLOP
+    print(f"\nfloat32 limit: {limit * UPDATE_GFLOP:.0f} GFLOP/s, or {limit:.1f} updates a second")
+    print_heading("Workload", "Gimlet", *pythons, "Ratio", "Each round", "Share of the limit")
+    for workload in workloads:
+        ours: dict[str, Timer] = {
+            name: partial(time_gimlet, config_of(workload), *bindings)
+            for name, bindings in OURS.items()
+            if runs(name, workload)
+        }
+        peers: dict[str, Timer] = {
+            peer: partial(time_peer, python, peer, workload, gpu)
+            for peer, python in pythons.items()
+            if runs(peer, workload)
+        }
+        medians, ratios = race(ours, peers, rounds, keep_within)
+        steps = STEPS_PER_UPDATE.get(workload)
+        for name in ours:
+            print_row(
+                _label(workload, name),
+                *(f"{medians[n]:,.1f}" if n in medians else "" for n in (name, *pythons)),
+                *_ratio_cells(ratios[name]),
+                f"{medians[name] / steps / limit:.0%}" if steps else "",
+            )
+
+
+def names_among(known: Sequence[str]) -> Callable[[str], list[str]]:
+    """The type of a flag that lists some of `known`."""
+
+    def parse(text: str) -> list[str]:
+        names = text.replace(",", " ").split()
+        if unknown := [name for name in names if name not in known]:
+            raise argparse.ArgumentTypeError(f"{unknown[0]} is none of {', '.join(known)}")
+        return names
+
+    return parse
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--workloads", default=",".join(PEER_WORKLOADS))
-    parser.add_argument("--peers", default=",".join(PEERS))
-    parser.add_argument("--peers_dir", type=Path, default=ROOT / ".peers")
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument(
+    add = parser.add_argument
+    add("--workloads", type=names_among(list(PEER_WORKLOADS)), default=list(PEER_WORKLOADS))
+    add("--beside", type=Path, metavar="DIR", help="another checkout to race")
+    add("--peers", type=names_among(list(PEERS)), help="(default: all, or none with --beside)")
+    add("--peers_dir", type=Path, default=ROOT / ".peers")
+    add("--rounds", type=int, default=5)
+    add(
         "--keep_within",
         type=float,
         default=0.0,
@@ -132,36 +244,29 @@ def main() -> None:
         help="a peer below this share of the fastest one's speed sits out the later rounds",
     )
     flags = parser.parse_args()
-    workloads, peers = flags.workloads.split(","), flags.peers.split(",")
-    if unknown := {*workloads, *peers} - {*PEER_WORKLOADS, *PEERS}:
-        parser.error(f"unknown: {', '.join(unknown)}. Choose from {[*PEER_WORKLOADS, *PEERS]}")
-    if alone := [name for name in workloads if set(peers) <= ABSENT.get(name, set())]:
-        parser.error(f"none of these peers runs {alone[0]}. Leave it out of --workloads")
+    workloads, peers = flags.workloads, flags.peers
+    if peers is None:
+        peers = [] if flags.beside else list(PEERS)
+    if flags.beside and not (flags.beside / "runners/train.py").exists():
+        parser.error(f"{flags.beside} is no checkout of Gimlet")
+    if not peers and not flags.beside:
+        parser.error("there is no one to race. Give --peers or --beside")
+    for workload in workloads:
+        if peers and not any(runs(peer, workload) for peer in peers):
+            parser.error(f"none of these peers runs {workload}. Leave it out of --workloads")
     runtime.start(machine.cores(), tf32=False)
     from agents.graph.precision import bfloat16_is_native
 
-    gpu = devices.device() != "CPU"
+    gpu = devices.kind() == "gpu"
     pythons = {peer: peer_python(flags.peers_dir / PEERS[peer], gpu) for peer in peers}
-    limit = matmul_gflops() / UPDATE_GFLOP
     print(f"{devices.device()}; {machine.cores()} cores of {machine.processor()}")
-    print(f"float32 limit: {limit * UPDATE_GFLOP:.0f} GFLOP/s, or {limit:.1f} updates a second\n")
     if "pong_bfloat16" in workloads and not bfloat16_is_native():
-        print("pong_bfloat16 is skipped: this device would emulate it.\n")
+        print("pong_bfloat16 is skipped: this device would emulate it.")
         workloads.remove("pong_bfloat16")
-    columns = ["Workload", "Gimlet", *peers, "Ratio", "Each round", "Share of the limit"]
-    print(f"| {' | '.join(columns)} |\n{'|---' * len(columns)}|")
-    for workload in workloads:
-        medians, ratios = race(workload, pythons, flags.rounds, flags.keep_within, gpu)
-        for name, each in ratios.items():
-            steps = STEPS_PER_UPDATE.get(workload)
-            cells = [
-                f"`{workload}`{f' {name}' * bool(OURS[name])}",
-                *(f"{medians[n]:,.1f}" if n in medians else "" for n in (name, *peers)),
-                f"{statistics.median(each):.2f}×",
-                ", ".join(f"{ratio:.2f}" for ratio in each),
-                f"{medians[name] / steps / limit:.0%}" if steps else "",
-            ]
-            print(f"| {' | '.join(cells)} |", flush=True)
+    if flags.beside:
+        against_checkout(flags.beside.resolve(), workloads, flags.rounds)
+    if peers:
+        against_peers(pythons, workloads, flags.rounds, flags.keep_within)
 
 
 if __name__ == "__main__":
