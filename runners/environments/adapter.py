@@ -1,11 +1,14 @@
 """Translates between an environment's spaces and the plain ones that agents use."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from gymnasium import Env, spaces
 
 from agents.errors import ConfigError
+from agents.task import Observations
+from runners.environments import parts
 
 
 class Adapter:
@@ -36,6 +39,7 @@ class Adapter:
         if self._flatten or box.dtype != np.uint8:
             box = _float_box(box.low, box.high)
         self.observation_space = box
+        self._dtype, self._shape = box.dtype, box.shape
         self.action_space: spaces.Discrete | spaces.Box
         self._start: int | None = None
         if isinstance(action_space, spaces.Discrete):
@@ -56,30 +60,38 @@ class Adapter:
         return cls(*(getattr(env, f"{name}_space", None) for name in ("observation", "action")))  # type: ignore[arg-type]
 
     def observation(self, raw: Any) -> np.ndarray:
-        """A copy, since an environment may reuse its array."""
+        """A copy, since an environment may reuse its array. Raises `parts.Misfit`."""
+        if self._flatten:
+            space = self.raw_observations
+            return np.asarray(spaces.flatten(space, parts.checked(space, raw)), np.float32)
+        if type(raw) is np.ndarray and raw.dtype is self._dtype and raw.shape == self._shape:
+            return raw.copy()
+        return parts.array(self.raw_observations, raw, self._dtype)
+
+    def observations(self, raw: Any, info: Any, first: Any) -> tuple[Observations, bool]:
+        """What a user hands a policy, as a batch, and whether that was a single observation."""
+        rows = parts.rows(self.raw_observations, raw)
         try:
-            flat = spaces.flatten(self.raw_observations, raw) if self._flatten else raw
-            observation = np.array(flat, self.observation_space.dtype, order="C")
-        except (LookupError, TypeError, ValueError, OverflowError):
-            raise self._misfit(f"the observation {raw!r:.80}") from None
-        if observation.itemsize == 1 and getattr(raw, "dtype", None) != np.uint8:
-            lost = np.abs(observation - np.asarray(raw, float)).max()
-            if lost >= 1 or (lost and observation.max() <= 1):  # more than rounding
-                raise self._misfit(f"values from {np.min(raw):g} to {np.max(raw):g}, not as uint8")
-        return observation
-
-    def _misfit(self, given: str) -> ConfigError:
-        return ConfigError(
-            f"The game gave {given}, but its observation_space says {self.raw_observations}."
-            " Make the two agree."
-        )
-
-    def is_single(self, raw: Any) -> bool:
-        """Whether `raw` is one observation, and not a batch of them."""
-        space = self.raw_observations
-        if isinstance(space, spaces.Dict | spaces.Tuple):
-            return not isinstance(raw, list)
-        return np.shape(raw) == space.shape
+            batch = np.array([self.observation(row) for row in ([raw] if rows is None else rows)])
+        except parts.Misfit as misfit:
+            raise ConfigError(
+                f"The policy was given {misfit}. Pass one observation, a list of them, or a vector"
+                " environment's batch."
+            ) from None
+        if not len(batch):
+            raise ConfigError("The policy was given an empty batch. Pass at least one observation.")
+        if not np.isfinite(batch).all():
+            raise ConfigError("The policy was given a NaN or an infinity. Pass finite numbers.")
+        count = len(batch)
+        if isinstance(info, Mapping):
+            info = [info] if rows is None else [_row(info, i, count) for i in range(count)]
+        first = np.ravel(True if first is None else first)
+        if len(first) not in (1, count) or (info is not None and len(info) != count):
+            raise ConfigError(
+                f"The policy was given {count} observations. Pass an info and a first for each."
+            )
+        first = np.full(count, first, bool)
+        return Observations(np.arange(count), batch, first=first, infos=info), rows is None
 
     def action(self, action: Any) -> Any:
         if self._start is not None:
@@ -89,6 +101,21 @@ class Adapter:
         # A float32 bound can lie just outside its float64 original.
         raw = np.array(action, space.dtype).reshape(space.shape)
         return np.minimum(np.maximum(raw, space.low), space.high)
+
+
+def _row(info: Mapping[str, Any], i: int, count: int) -> dict[str, Any]:
+    """One environment's share of a vector environment's `info`, in which `_key` says who has it."""
+    row = {}
+    for key, column in info.items():
+        is_flags = str(key).startswith("_") and key[1:] in info
+        if not isinstance(column, Mapping) and np.shape(column)[:1] != (count,):
+            raise ConfigError(
+                f"The policy was given {count} observations, and info[{key!r}] has no row for each."
+                " Pass a vector environment's info, or a list of infos."
+            )
+        if not is_flags and info.get(f"_{key}", [True] * count)[i]:
+            row[key] = _row(column, i, count) if isinstance(column, Mapping) else column[i]
+    return row
 
 
 def _float_box(low: np.ndarray, high: np.ndarray) -> spaces.Box:

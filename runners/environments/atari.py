@@ -10,10 +10,11 @@ import gin
 import gymnasium
 import numpy as np
 from annotated_types import Interval
+from gymnasium.envs.registration import EnvSpec
 
 from agents.errors import ConfigError
 from agents.settings import Count, PositiveInt
-from runners.environments.games import require_rom
+from runners.environments.games import atari_title, require_rom
 
 _Switch = Annotated[int, Interval(ge=0, le=255)]
 
@@ -119,6 +120,8 @@ def create_atari_environment(
       difficulty: the console's difficulty switches. None is their default.
       full_action_space: whether all 18 actions are offered, and not only those that the game uses.
     """
+    options = dict(locals())  # the arguments, for a dataset to say what it was recorded in
+    options["game_name"] = title = atari_title(game_name)
     ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
     make = partial(
         ale_py.AtariEnv,
@@ -140,6 +143,8 @@ def create_atari_environment(
                     f" {', '.join(map(str, offers[name]))}."
                 ) from None
         raise
-    return AtariEnvironment(
+    env = AtariEnvironment(
         game, frame_skip, screen_size, stack_size, terminal_on_life_loss, max_noops
     )
+    env.spec = EnvSpec(title, f"{__name__}:create_atari_environment", kwargs=options)
+    return env

@@ -4,6 +4,7 @@ import traceback
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
+from weakref import WeakValueDictionary
 
 import gymnasium
 import numpy as np
@@ -14,6 +15,29 @@ _RETURNS = {
     "reset": "(observation, info)",
     "step": "(observation, reward, terminated, truncated, info)",
 }
+
+
+class Newness:
+    """Refuses an environment that has been handed out before, under whatever wrappers."""
+
+    def __init__(self) -> None:
+        self._made: WeakValueDictionary[int, gymnasium.Env] = WeakValueDictionary()
+
+    def require(self, env: Any) -> gymnasium.Env:
+        if not isinstance(env, gymnasium.Env):
+            raise ConfigError(
+                f"Runner.create_environment_fn must return a gymnasium.Env, not {env!r:.80}. One of"
+                " the old Gym API needs Shimmy's GymV21CompatibilityV0 around it."
+            )
+        game = env.unwrapped
+        if id(game) in self._made:
+            raise ConfigError(
+                f"The function that makes the environment returned the same {type(game).__name__}"
+                " object twice, so training and evaluation would step each other's episodes. Have"
+                " it make a new one at each call."
+            )
+        self._made[id(game)] = game
+        return env
 
 
 def raised_by_gymnasium(error: BaseException) -> bool:
@@ -41,10 +65,9 @@ def explain(method: str, error: Exception) -> Exception:
     return error
 
 
-def unpacked(method: str, result: Any) -> Any:
+def check(method: str, result: Any) -> None:
+    """Refuses what `reset` or `step` returned, unless it has Gymnasium's form."""
     count = 5 if method == "step" else 2
-    if type(result) is tuple and len(result) == count and type(result[-1]) is dict:
-        return result
     if not isinstance(result, tuple | list):
         raise old_api(method, f"returns no tuple, but a {type(result).__name__}")
     if len(result) != count:
@@ -54,7 +77,6 @@ def unpacked(method: str, result: Any) -> Any:
             f"The game's {method} gave the info {result[-1]!r:.60}, which is no dict. Return"
             f" {_RETURNS[method]}, which the old Gym API did not."
         )
-    return result
 
 
 def one_number(what: str, value: Any) -> float:

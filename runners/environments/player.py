@@ -14,7 +14,7 @@ import numpy as np
 
 from agents.errors import ConfigError
 from agents.task import Observations, seed_sequence
-from runners.environments import conduct, wrappers
+from runners.environments import conduct, parts, wrappers
 from runners.environments.adapter import Adapter
 
 RESEED_STEPS = 2000
@@ -29,15 +29,11 @@ class NonFiniteValue(Exception):
 
 
 class Episode(NamedTuple):
+    """Its `total_reward` is the game's own, from before any reward wrapper."""
+
     env_id: int
     total_reward: float
     length: int
-
-
-def _is_finite(array: np.ndarray) -> bool:
-    if array.size <= 64:  # Python is quicker here, and its float64 sum of float32 cannot overflow
-        return math.isfinite(sum(array.ravel().tolist()))
-    return bool(np.isfinite(array).all())
 
 
 class Player:
@@ -46,6 +42,7 @@ class Player:
     Its wrappers start from the state `learned`. If `frozen`, those that can stop learning do.
 
     Attributes:
+      learning: the state of the wrappers.
       info: what came with `observation`.
       step_info: what came with the last step. The two differ once that has ended an episode.
     """
@@ -62,11 +59,12 @@ class Player:
         self.env = make()
         if frozen:
             wrappers.freeze(self.env)
-        self._unlearned = wrappers.read(self.env)
-        wrappers.write(self.env, learned or {})
+        self.learning = wrappers.Learning(self.env)
+        self.learning.write(learned or {})
+        self._meter = wrappers.meter(self.env)
         self._adapter = Adapter.of(self.env)
-        self._shape = self._adapter.observation_space.shape
-        self._has_floats = self._adapter.observation_space.dtype != np.uint8
+        space = self._adapter.observation_space
+        self._floats = 0 if space.dtype == np.uint8 else space.low.size
         self._seed_path = seed_path
         self._env_id = env_id
         self._max_steps = max_steps
@@ -81,13 +79,16 @@ class Player:
             seed = int(sequence.generate_state(1)[0] >> 1)
             self._seeds_used += 1
             self._actions, self._checksum = [], 0
-            self._learned_at_seed = self.learned()
+            self._learned_at_seed = self.learning.read(generators=True)
         self._total_reward, self._length = 0.0, 0
         try:
             result = self.env.reset(seed=seed)
         except (TypeError, ValueError) as error:
             raise conduct.explain("reset", error)  # noqa: B904
-        raw, self.info = conduct.unpacked("reset", result)
+        conduct.check("reset", result)
+        raw, self.info = result
+        if self._meter is not None:
+            self._meter.total = 0.0
         self.observation = self._take(raw, 0.0)
         return self.observation
 
@@ -97,7 +98,9 @@ class Player:
             result = self.env.step(self._adapter.action(action))
         except (TypeError, ValueError) as error:
             raise conduct.explain("step", error)  # noqa: B904
-        raw, reward, over, truncated, info = conduct.unpacked("step", result)
+        if type(result) is not tuple or len(result) != 5 or type(result[4]) is not dict:
+            conduct.check("step", result)
+        raw, reward, over, truncated, info = result
         if type(reward) is not float:
             reward = conduct.one_number("reward", reward)
         if type(over) is not bool or type(truncated) is not bool:
@@ -112,22 +115,19 @@ class Player:
         self._actions.append(action)
         self._total_reward += reward
         self._length += 1
-        truncated = not over and bool(truncated or self._length >= self._max_steps)
+        truncated = not over and (truncated or self._length >= self._max_steps)
         episode = None
         if over or truncated:
-            episode = Episode(self._env_id, self._total_reward, self._length)
+            total = self._total_reward if self._meter is None else self._meter.total
+            episode = Episode(self._env_id, total, self._length)
             self.step_info = info = {  # the reset may reuse the dict and its arrays
                 key: value.copy() if isinstance(value, np.ndarray | list) else value
                 for key, value in (info or {}).items()
             }
             self.reset(reseed=len(self._actions) >= RESEED_STEPS)
-        return (
-            observation,
-            reward,
-            bool(over or (info and info.get("life_lost"))),
-            truncated,
-            episode,
-        )
+        if info and info.get("life_lost"):
+            over = True
+        return observation, reward, over, truncated, episode
 
     @property
     def first(self) -> bool:
@@ -139,9 +139,6 @@ class Player:
         first, infos = np.array([self.first]), [self.info or {}]
         return Observations(np.arange(1), self.observation[None], first=first, infos=infos)
 
-    def learned(self) -> wrappers.State:
-        return wrappers.moved(wrappers.read(self.env), self._unlearned)
-
     def get_state(self) -> dict[str, Any]:
         actions = np.array(self._actions, self._adapter.action_space.dtype)
         return {
@@ -149,31 +146,34 @@ class Player:
             "actions": actions,
             "checksum": self._checksum,
             "learned_at_seed": self._learned_at_seed,
-            "learned": self.learned(),
+            "learned": self.learning.read(generators=True),
         }
 
     def replay(self, state: dict[str, Any]) -> bool:
         """Returns to `state`. If that proves inexact, starts a new episode and returns False."""
         self._seeds_used = state["seeds_used"] - 1
-        wrappers.write(self.env, self._unlearned | state.get("learned_at_seed", {}))
+        self.learning.forget()
+        self.learning.write(state.get("learned_at_seed", {}))
         self.reset()
         for action in state["actions"].tolist():
             self.step(action)
         if self._checksum == state["checksum"]:
             return True
         self._seeds_used = state["seeds_used"]
-        wrappers.write(self.env, state.get("learned", {}))
+        self.learning.write(state.get("learned", {}))
         self.reset()
         return False
 
     def _take(self, raw: Any, reward: float) -> np.ndarray:
-        observation = self._adapter.observation(raw)
-        if observation.shape != self._shape:
-            raise ConfigError(
-                f"The game gave an observation of shape {observation.shape}, but its"
-                f" observation_space says {self._shape}. Make the two agree."
-            )
-        if self._has_floats and not _is_finite(observation):
+        try:
+            observation = self._adapter.observation(raw)
+        except parts.Misfit as misfit:
+            raise ConfigError(f"The game gave {misfit}. Make the two agree.") from None
+        if self._floats > 64:
+            finite = np.isfinite(observation).all()
+        else:  # Python is quicker here, and its float64 sum of float32 cannot overflow
+            finite = not self._floats or math.isfinite(sum(observation.ravel().tolist()))
+        if not finite:
             raise NonFiniteValue(f"The observation of environment {self._env_id}")
         self._checksum = zlib.crc32(observation.data, zlib.crc32(b"%a" % reward, self._checksum))
         return observation

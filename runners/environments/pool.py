@@ -23,18 +23,22 @@ class _Group:
     def reset(self, env_ids: Sequence[int], _: Sequence[None]) -> list[np.ndarray]:
         return [self.players[i].reset() for i in env_ids]
 
+    def require_saveable(self, env_ids: Sequence[int], _: Sequence[None]) -> list[None]:
+        self.players[env_ids[0]].learning.require_saveable()
+        return [None]
+
     def step(self, env_ids: Sequence[int], actions: Sequence[Any]) -> list[tuple[Any, ...]]:
         results = []
         for env_id, action in zip(env_ids, actions, strict=True):
             player = self.players[env_id]
-            observation, *rest = player.step(action)
+            observation, reward, terminated, truncated, episode = player.step(action)
+            first = player.observation if episode else None
             # Bytes cross a pipe several times faster than small arrays.
-            first = player.observation if rest[-1] else None
-            results.append((observation.tobytes(), *rest, first))
+            results.append((observation.tobytes(), reward, terminated, truncated, episode, first))
         return results
 
     def learned(self, env_ids: Sequence[int], _: Sequence[None]) -> list[wrappers.State]:
-        return [self.players[i].learned() for i in env_ids]
+        return [self.players[i].learning.read() for i in env_ids]
 
     def infos(self, env_ids: Sequence[int], names: Sequence[str]) -> list[Any]:
         return [getattr(self.players[i], names[0]) or {} for i in env_ids]
@@ -124,9 +128,12 @@ class EnvironmentPool:
 
     def observe(self, env_ids: Sequence[int]) -> Observations:
         """The current observations of some environments, which are named in rising order."""
-        ids = self._all_ids if len(env_ids) == self.size else np.array(env_ids)
-        values, infos = self._current.take(ids, axis=0), _Infos(self, ids, "info")
-        return Observations(ids, values, first=self._first.take(ids), infos=infos)
+        if len(env_ids) == self.size:
+            ids, values, first = self._all_ids, self._current.copy(), self._first.copy()
+        else:
+            ids = np.array(env_ids)
+            values, first = self._current[ids], self._first[ids]
+        return Observations(ids, values, first=first, infos=_Infos(self, ids, "info"))
 
     def step(
         self,
@@ -138,24 +145,35 @@ class EnvironmentPool:
 
         `meanwhile` is called while the workers step.
         """
-        env_ids, values = observations
+        env_ids, values = observations.env_ids, observations.values
         self.steps += 1
         results = self._call("step", env_ids.tolist(), actions.tolist(), meanwhile)
         data, rewards, terminated, truncated, episodes, firsts = zip(*results, strict=True)
         next_values = np.ndarray(values.shape, values.dtype, bytearray().join(data))
-        self._current[slice(None) if len(env_ids) == self.size else env_ids] = next_values
-        ended = []
-        for episode, first in zip(episodes, firsts, strict=True):
-            if episode is not None:
-                self._current[episode.env_id] = first
-                ended.append(episode)
-        flags = np.array((terminated, truncated, [episode is not None for episode in episodes]))
-        self._first[env_ids] = flags[2]
+        rows = slice(None) if len(results) == self.size else env_ids
+        self._current[rows] = next_values
+        ended, over = [], np.zeros(len(results), bool)
+        if any(episodes):
+            for row, episode in enumerate(episodes):
+                if episode is not None:
+                    self._current[episode.env_id], over[row] = firsts[row], True
+                    ended.append(episode)
+        self._first[rows] = over
         transitions = Transitions(
-            env_ids, values, actions, np.array(rewards), next_values, flags[0], flags[1], flags[2],
+            env_ids,
+            values,
+            actions,
+            np.array(rewards, float),
+            next_values,
+            np.array(terminated, bool),
+            np.array(truncated, bool),
+            over,
             infos=_Infos(self, env_ids, "step_info"),
-        )  # fmt: skip
+        )
         return transitions, ended
+
+    def require_saveable(self) -> None:
+        self._call("require_saveable", [0], [None])
 
     def learned(self) -> wrappers.State:
         """What the wrappers of the first environment have learned."""

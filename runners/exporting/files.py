@@ -1,78 +1,106 @@
 """Writes a policy's graph as an ONNX file or a SavedModel, whole or not at all."""
 
-import contextlib
 import importlib.util
-import json
 import logging
-import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from agents.errors import ConfigError
-from runners.config import registry
-from runners.environments import wrappers
+from runners.exporting.scaling import scaling_of
 from runners.run.loading import Run
-from runners.system.messages import note, say, warn
+from runners.storage.staging import staged
+from runners.system.messages import note, say
 
 if TYPE_CHECKING:
     from runners.exporting.graph import PolicyGraph
 
 _OPSET = 18
-_MARK = "saved_model.pb"
+_GRAPH_NAME = "policy"
+_SAVED_MODEL = {
+    "saved_model.pb",
+    "fingerprint.pb",
+    "variables/variables.index",
+    "variables/variables.data-00000-of-00001",
+}
 
 
 def export(base_dir: Path, best: bool, out: Path) -> None:
     as_onnx = out.suffix.lower() == ".onnx"
-    _refuse_place(out, as_onnx)
+    if as_onnx and not all(map(importlib.util.find_spec, ("tf2onnx", "onnxruntime"))):
+        raise ConfigError("ONNX needs Gimlet's onnx extra: pip install '.[onnx]' in its clone.")
     run = Run(base_dir, best, owns_process=True)
     if as_onnx and run.config.get("DQNAgent.precision") == "bfloat16":
         note("ONNX computes in float32, so where bfloat16 ties two actions, it may take the other.")
         run.overrides["DQNAgent.precision"] = "float32"
-    _warn_of_python_hooks(run.agent)
+    scaling = scaling_of(run)  # this starts TensorFlow, with its logs quiet
+    _require_replaceable(out, as_onnx)
     from runners.exporting.graph import PolicyGraph
 
-    graph = PolicyGraph(run)
-    try:
-        out.parent.mkdir(parents=True, exist_ok=True)
-        scratch = tempfile.TemporaryDirectory(dir=out.parent, prefix=".export-")
-    except OSError as error:
-        raise ConfigError(f"--out={out} cannot be written: {error.strerror}.") from None
-    with scratch:
-        (_write_onnx if as_onnx else _write_saved_model)(graph, new := Path(scratch.name, "new"))
-        if out.is_dir():
-            out.rename(Path(scratch.name, "old"))
-        new.replace(out)
-    _write_statistics(run, out)
+    graph = PolicyGraph(run, scaling)
+    with staged(out, f"--out={out}") as new:
+        (_write_onnx if as_onnx else _write_saved_model)(graph, new)
     takes = (f"{spec.name} {spec.dtype.name} {spec.shape}" for spec in graph.inputs)
     say(f"Wrote {out}.\nIt takes {', '.join(takes)}.\nIt gives {', '.join(graph.outputs)}.")
+    around = [w["name"] for w in run.experiment.interface["wrappers"] if w["faces_policy"]]
+    if scaling:
+        around.remove("NormalizeObservation")
+        say("NormalizeObservation is inside it, so leave that wrapper out.")
+    if around:
+        say(f"Wrap the game as training did, in {', '.join(around)}.")
 
 
-def _refuse_place(out: Path, as_onnx: bool) -> None:
+def _require_replaceable(out: Path, as_onnx: bool) -> None:
     """An earlier export may be replaced, and nothing else."""
-    if as_onnx and not all(map(importlib.util.find_spec, ("tf2onnx", "onnxruntime"))):
-        raise ConfigError("ONNX needs Gimlet's onnx extra: pip install '.[onnx]' in its clone.")
-    if as_onnx and out.is_dir():
-        raise ConfigError(f"--out={out} is a folder. Name a file.")
-    ours = {_MARK, "fingerprint.pb", "variables", "assets"}
-    if not as_onnx and out.exists():
-        names = {path.name for path in out.iterdir()} if out.is_dir() else {out.name + "/"}
-        if not names <= ours or (names and _MARK not in names) or out.resolve() == Path.cwd():
-            raise ConfigError(
-                f"--out={out} exists, and is no SavedModel. Name a new folder, or a file that ends"
-                " in .onnx."
-            )
-
-
-def _warn_of_python_hooks(agent: Any) -> None:
-    own = {name for c in type(agent).__mro__ if not registry.is_gimlet_class(c) for name in vars(c)}
-    hooks = sorted(own & {"_actions_for", "policy"})
-    if hooks and not own & {"_deterministic_values", "_deterministic_step"}:
-        warn(
-            f"The graph is the network's own best action, without your {hooks[0]}, which runs in"
-            " Python. If that matters in evaluation, override _deterministic_step too."
+    if as_onnx and out.exists() and not _is_our_onnx(out):
+        raise ConfigError(f"--out={out} exists, and is no export of Gimlet's. Name a new file.")
+    if not as_onnx and out.exists() and not _is_our_folder(out):
+        raise ConfigError(
+            f"--out={out} exists, and is no SavedModel of Gimlet's. Name a new folder, or a file"
+            " that ends in .onnx."
         )
+
+
+def _is_our_onnx(path: Path) -> bool:
+    import onnx
+    from google.protobuf.message import DecodeError
+
+    try:
+        model = onnx.load_model_from_string(path.read_bytes())
+    except (OSError, DecodeError):
+        return False
+    outputs = [output.name for output in model.graph.output]
+    converted = (model.producer_name, model.graph.doc_string)
+    return converted == ("tf2onnx", f"converted from {_GRAPH_NAME}") and "actions" in outputs
+
+
+def _is_our_folder(path: Path) -> bool:
+    """An empty one will do too."""
+    from google.protobuf.message import DecodeError
+    from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
+
+    if not path.is_dir() or path.resolve() == Path.cwd():
+        return False
+    if not any(path.iterdir()):
+        return True
+    files = {str(each.relative_to(path)) for each in path.rglob("*") if not each.is_dir()}
+    try:
+        graph = SavedModel.FromString((path / "saved_model.pb").read_bytes()).meta_graphs[0]
+    except (OSError, DecodeError, IndexError):
+        return False
+    signature = graph.signature_def["serving_default"]
+    observes = any(name.startswith("observations") for name in signature.inputs)
+    return files <= _SAVED_MODEL and observes and "actions" in signature.outputs
+
+
+def _erfc(graph: Any, node: Any, name: str, _: Any) -> None:
+    """ONNX has no 1 - erf(x), which `gelu` uses."""
+    dtypes, shapes = [graph.get_dtype(node.output[0])], [graph.get_shape(node.output[0])]
+    erf = graph.make_node("Erf", node.input[:1], dtypes=dtypes, shapes=shapes)
+    one = graph.make_const(f"{name}/one", np.ones((), np.float32))
+    node.type = "Sub"
+    graph.replace_inputs(node, [one.output[0], erf.output[0]])
 
 
 def _write_onnx(graph: "PolicyGraph", path: Path) -> None:
@@ -90,7 +118,13 @@ def _write_onnx(graph: "PolicyGraph", path: Path) -> None:
     try:
         frozen = tf2onnx.tf_loader.from_function(concrete, [*inputs], [*outputs])
         model = tf2onnx.convert.from_graph_def(
-            frozen, "policy", [*inputs], [*outputs], _OPSET, tensors_to_rename=inputs | outputs
+            frozen,
+            _GRAPH_NAME,
+            [*inputs],
+            [*outputs],
+            _OPSET,
+            tensors_to_rename=inputs | outputs,
+            custom_op_handlers={"Erfc": (_erfc, [])},
         )[0]
         session = onnxruntime.InferenceSession(data := model.SerializeToString())
         session.run(graph.outputs, graph.examples())
@@ -108,13 +142,3 @@ def _write_saved_model(graph: "PolicyGraph", path: Path) -> None:
     concrete, module = graph.function.get_concrete_function(), tf.Module()
     module.weights, module.__call__ = list(concrete.variables), graph.function
     tf.saved_model.save(module, str(path), signatures=concrete)
-
-
-def _write_statistics(run: Run, out: Path) -> None:
-    """A wrapper belongs to the environment, so the graph takes what it gives, as `policy` does."""
-    with contextlib.closing(run.environment()) as env:
-        learners, state = wrappers.of_observations(env), wrappers.read(env)
-    if learners:
-        path = out.with_name(f"{out.name}.wrappers.json")
-        path.write_text(json.dumps({k: np.asarray(v).tolist() for k, v in state.items()}, indent=2))
-        warn(f"The graph takes observations after {learners[0]}, whose statistics are in {path}.")

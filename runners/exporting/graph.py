@@ -9,20 +9,20 @@ import tensorflow as tf
 from gymnasium import spaces
 
 from agents.errors import ConfigError
+from runners.environments import parts
+from runners.exporting.scaling import Scaling
 from runners.run.loading import Run
 
 
-def _leaves(space: spaces.Space, name: str) -> Iterator[tuple[str, Any]]:
-    """The input for each part of an observation, in the order in which Gymnasium flattens them."""
-    if isinstance(space, spaces.Dict | spaces.Tuple):
-        for key, part in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
-            yield from _leaves(part, f"{name}_{re.sub('[^a-z0-9]', '_', str(key).lower())}")
-    elif isinstance(
-        space, spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
-    ):
-        yield name, space
-    else:
-        raise ConfigError(f"A graph cannot take {space!s:.80}. Wrap the game so that it is a Box.")
+def _inputs(space: spaces.Space) -> Iterator[tuple[str, Any]]:
+    """The name of the input for each part of an observation, and its space."""
+    for path, part in parts.leaves(space):
+        if not isinstance(part, parts.ARRAYS):
+            raise ConfigError(
+                f"A graph cannot take {part!s:.80}. Wrap the game so that it is a Box."
+            )
+        keys = (re.sub("[^a-z0-9]", "_", str(key).lower()) for key in path)
+        yield "_".join(["observations", *keys]), part
 
 
 def _dtype(space: Any) -> tf.DType:
@@ -45,9 +45,10 @@ def _flat(values: tf.Tensor, space: Any) -> tf.Tensor:
 class PolicyGraph:
     """`function` takes `inputs`, and gives a dict of `outputs`. Both are in their public order."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, scaling: Scaling | None) -> None:
         self._adapter, self._policy = run.experiment.adapter, run.deterministic_policy
-        self._parts = list(_leaves(self._adapter.raw_observations, "observations"))
+        self._scaling = scaling
+        self._parts = list(_inputs(scaling.space if scaling else self._adapter.raw_observations))
         states = [f"state_{name}" for name in self._policy.initial]
         states = ["state"] if len(states) == 1 else states
         self.inputs = [tf.TensorSpec((None, *s.shape), _dtype(s), name) for name, s in self._parts]
@@ -61,7 +62,10 @@ class PolicyGraph:
     def _act(self, *tensors: tf.Tensor) -> dict[str, tf.Tensor]:
         given, rest = tensors[: len(self._parts)], tensors[len(self._parts) :]
         raw = self._adapter.raw_observations
-        if isinstance(raw, spaces.Box) and raw.shape:
+        if self._scaling:
+            scaled = (tf.cast(given[0], tf.float32) - self._scaling.mean) / self._scaling.deviation
+            observations = tf.reshape(scaled, [-1, *self._adapter.observation_space.shape])
+        elif isinstance(raw, spaces.Box) and raw.shape:
             observations = given[0]
         else:
             flat = [_flat(part, space) for part, (_, space) in zip(given, self._parts, strict=True)]

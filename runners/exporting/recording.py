@@ -11,8 +11,9 @@ import gymnasium
 import numpy as np
 from gymnasium.vector.utils import concatenate, create_empty_array
 
-from agents.errors import RunError
+from agents.errors import ConfigError, RunError
 from agents.task import Stream, seed_sequence
+from runners.environments import parts
 from runners.environments.player import NonFiniteValue, Player
 from runners.run.loading import Run
 from runners.run.playback import mean_return
@@ -45,7 +46,7 @@ class _Tape(gymnasium.Wrapper):
         lost = {"lost": bool((info or {}).get(datasets.LIFE_LOST))}
         if self._mask is None:
             return lost
-        return lost | {"masks": info.get(self._mask, np.ones(self.action_space.n, np.int8))}  # type: ignore[attr-defined]
+        return lost | {"masks": (info or {}).get(self._mask, np.ones(self.action_space.n, np.int8))}  # type: ignore[attr-defined]
 
     def _keep(self, **values: Any) -> None:
         for name, value in values.items():
@@ -57,13 +58,20 @@ class _Tape(gymnasium.Wrapper):
         infos = {datasets.LIFE_LOST: np.array(last["lost"])} if any(last["lost"]) else {}
         infos |= {} if self._mask is None else {self._mask: np.array(last["masks"], np.int8)}
         return {
-            "observations": _stacked(self.observation_space, last["observations"]),
+            "observations": _stacked(self.observation_space, self._checked(last["observations"])),
             "actions": _stacked(self.action_space, last["actions"]),
-            "rewards": np.array(last["rewards"], float).ravel(),
+            "rewards": np.array([np.asarray(each).item() for each in last["rewards"]], float),
             "terminations": over,
             "truncations": (np.arange(len(over)) == len(over) - 1) & ~over,
             "infos": infos,
         }
+
+    def _checked(self, observations: list[Any]) -> list[Any]:
+        """A dataset holds them in the space's own types."""
+        try:
+            return [parts.checked(self.observation_space, each) for each in observations]
+        except parts.Misfit as misfit:
+            raise ConfigError(f"The game gave {misfit}. Make the two agree.") from None
 
 
 def _stacked(space: gymnasium.Space, items: list[Any]) -> Any:
@@ -98,15 +106,19 @@ def record(
 ) -> None:
     run = Run(base_dir, best, owns_process=True)
     folder = datasets.require_free(dataset)
-    seed = run.experiment.runner.seed if seed is None else seed
+    experiment = run.experiment
+    mask = experiment.task.action_mask
+    datasets.require_storable(experiment.adapter.raw_observations, mask)
+    seed = experiment.runner.seed if seed is None else seed
     returns: list[float] = []
-    about = f"{run.info.get('agent')} on {run.experiment.task.name}, at an epsilon of {epsilon:g}"
+    about = f"{run.info.get('agent')} on {experiment.task.name}, at an epsilon of {epsilon:g}"
     with contextlib.closing(run.environment()) as env:
         global_generators.seed(seed)
-        tape = _Tape(env, run.experiment.task.action_mask)
+        played = _episodes(run, _Tape(env, mask), episodes, epsilon, seed, returns)
         try:
-            played = _episodes(run, tape, episodes, epsilon, seed, returns)
-            steps = datasets.write(dataset, played, env, about).total_steps
+            steps = datasets.write(
+                dataset, played, env, about, experiment.interface, experiment.learned
+            )
         except NonFiniteValue as error:
             raise RunError(f"{error} is NaN or infinite in episode {len(returns) + 1}.") from None
     say(f"Wrote {steps:,} steps to {folder}. Runner.dataset = {dataset!r} learns from them.")

@@ -17,7 +17,7 @@ from runners.config.audit import Audit, config_text
 from runners.config.bindings import Config
 from runners.config.changes import FREE
 from runners.config.resolve import short_key
-from runners.environments import wrappers
+from runners.environments import conduct, interface, wrappers
 from runners.environments.adapter import Adapter
 from runners.environments.atari import AtariEnvironment
 from runners.environments.pool import EnvironmentPool
@@ -57,12 +57,14 @@ class Experiment:
       defaults: the keys of `settings` that nobody bound.
       notes: bindings that were dropped.
       warnings: anything else that the user should know.
-      learned: the state of the environment's wrappers that came with loaded weights.
+      learned: the state of the environment's wrappers that came with loaded weights or a dataset.
+      interface: what a policy or a dataset must share with this game.
     """
 
     def __init__(self, config: Config, eager: bool = False, owns_process: bool = True) -> None:
         self.config = config
         self.learned: wrappers.State = {}
+        self._newness = conduct.Newness()
         if config.value("Runner.threads") is None:
             config.bind("Runner.threads", machine.cores(), "Runner.threads")
         self.threads: int = config.value("Runner.threads")
@@ -106,7 +108,7 @@ class Experiment:
         return self.runner.num_iterations * self.runner.iteration_steps
 
     def make_environment(self, render_mode: str | None = None) -> gymnasium.Env:
-        return make_environment(self.runner, render_mode)
+        return self._newness.require(make_environment(self.runner, render_mode))
 
     def make_pool(
         self, size: int, *seed_path: int, frozen: wrappers.State | None = None
@@ -131,12 +133,8 @@ class Experiment:
 
     def _describe_task(self) -> Task:
         env = self.make_environment()
-        if not isinstance(env, gymnasium.Env):
-            raise ConfigError(
-                f"Runner.create_environment_fn must return a gymnasium.Env, not {env!r:.80}. One of"
-                " the old Gym API needs Shimmy's GymV21CompatibilityV0 around it."
-            )
         self.adapter = Adapter.of(env)
+        self.interface = interface.describe(env, self.runner.create_environment_fn)
         offline = self.runner.dataset is not None
         # A wrapper might change the frames, so only the outermost environment can promise a stack.
         stack_size = env.stack_size if isinstance(env, AtariEnvironment) and not offline else 1

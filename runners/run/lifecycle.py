@@ -63,7 +63,7 @@ def train_config(config: Config, request: Request, stops: Watcher | None = None)
     identity = identify(experiment)
     experiment.warnings += memory.check(experiment, resuming=record is not None)
     if experiment.task.offline and record is None:
-        experiment.warnings += Dataset(experiment).warnings
+        experiment.learned = Dataset(experiment).learned
     if request.dry_run:
         _tell(experiment)
         print(experiment.config_text, end="")

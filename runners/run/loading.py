@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from agents.errors import ConfigError
-from agents.task import Actor, Observations, Stream
+from agents.task import Actor, Stream
 from runners.config.files import read_statements
 from runners.config.releases import implied_by
 from runners.config.syntax import Binding, references, render
@@ -89,7 +89,7 @@ class Run:
         with self._config() as config:
             config.apply()
             env = make_environment(Runner(), render_mode)
-        wrappers.write(env, learned)
+        wrappers.Learning(env).write(learned)
         wrappers.freeze(env)
         return env
 
@@ -121,7 +121,8 @@ class Run:
         """The action for one observation as the environment gives it, or actions for a batch.
 
         Args:
-          info: what came with it, or a list of those. A policy with an action mask needs it.
+          info: what came with it: a dict, a list of those, or a vector environment's. A policy with
+            an action mask needs it.
           first: whether it begins an episode, or a list of those. A policy with a memory needs it,
             and takes each row of a batch for one environment.
           deterministic: True gives the greedy or the mean action, with no epsilon, noise or draw.
@@ -135,14 +136,7 @@ class Run:
         if info is None and self.experiment.task.action_mask is not None:
             raise ConfigError("This policy has an action mask. Pass the environment's info too.")
         adapter = self.experiment.adapter
-        single = adapter.is_single(observations)
-        batch = np.array(
-            [adapter.observation(o) for o in ([observations] if single else observations)]
-        )
-        seen = Observations(
-            np.arange(len(batch)), batch, infos=[info or {}] if single else info,
-            first=np.full(len(batch), True if first is None else first, bool),
-        )  # fmt: skip
+        seen, single = adapter.observations(observations, info, first)
         actions = [adapter.action(action) for action in policy.act(seen)]
         return actions[0] if single else np.array(actions)
 
@@ -154,5 +148,7 @@ class Run:
     def deterministic_policy(self) -> "Deterministic":
         agent = self.agent
         from agents.deterministic import Deterministic
+        from runners.run import python_hooks
 
+        python_hooks.require_no_effect(self.experiment, self.environment)
         return Deterministic(agent)

@@ -12,7 +12,7 @@ from absl import logging
 from agents.errors import NonFiniteError, StateMismatch
 from agents.task import Stream
 from replay import Segment
-from runners.environments import wrappers
+from runners.environments import interface, wrappers
 from runners.environments.player import Episode, NonFiniteValue
 from runners.environments.pool import EnvironmentPool
 from runners.run.display import Display
@@ -75,6 +75,7 @@ class TrainingLoop:
 
     def start(self) -> None:
         """Begins a new run. Its logs appear after its first checkpoint, never without one."""
+        self._pool.require_saveable()
         global_generators.seed(self._runner.seed)
         if self._agent.task.offline:
             Dataset(self.experiment).fill()
@@ -86,7 +87,9 @@ class TrainingLoop:
 
     def resume(self, saved: dict[str, Any], accept_changes: bool = False) -> None:
         """Goes on from the parts of a checkpoint. Changes nothing on disk but the logs."""
-        run = saved["run"]
+        run, now = saved["run"], self.experiment.interface
+        if problem := interface.other_spaces(saved.get("interface", now), now):
+            raise StateMismatch(f"it {problem}")
         self.progress = Progress(**saved["progress"])
         changed = run["settings_digest"] != self.experiment.settings_digest
         homeless, unsaved = self.experiment.tracker.restore(
@@ -151,6 +154,7 @@ class TrainingLoop:
             "policy": self._policy_weights(),
             "best": best and Segment(f"best-{self.progress.best_iteration}", lambda: best),
             "wrappers": {"latest": self._pool.learned(), "best": self._learned_at_best},
+            "interface": self.experiment.interface,
             "agent": self.experiment.tracker.capture(),
             "logs": self.logs.get_state(),
             "run": {
@@ -317,5 +321,6 @@ class TrainingLoop:
             warn(
                 f"{self.experiment.task.name} did not replay exactly from its seed, so a new"
                 f" episode starts in {len(pool.inexact)} of {pool.size} environments. The run may"
-                " now differ from an unbroken one. Draw only from the environment's np_random."
+                " now differ from an unbroken one. Draw only from the environment's np_random, and"
+                " keep what outlasts an episode in the attributes of a wrapper object."
             )

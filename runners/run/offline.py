@@ -1,6 +1,5 @@
 """Checks that a dataset suits a run, and fills the agent's replay from it."""
 
-import contextlib
 import itertools
 from collections.abc import Iterator
 from typing import Any
@@ -10,8 +9,9 @@ from gymnasium import spaces
 from gymnasium.vector.utils import batch_space, iterate
 
 from agents.errors import ConfigError
+from agents.settings import NO_BOUND
 from agents.task import Observations, Transitions
-from runners.environments import wrappers
+from runners.environments import interface, parts
 from runners.run.experiment import Experiment
 from runners.storage import datasets
 
@@ -21,28 +21,38 @@ _ENV = np.zeros(1, int)
 
 
 def _alike(a: spaces.Space, b: spaces.Space) -> bool:
-    """Equal, but for the bounds and the precision of floats, which datasets often restate."""
-    if isinstance(a, spaces.Box) and isinstance(b, spaces.Box):
-        return a.shape == b.shape and (a.dtype.kind == b.dtype.kind == "f" or a == b)
-    if isinstance(a, spaces.Dict) and isinstance(b, spaces.Dict):
-        return set(a) == set(b) and all(_alike(a[key], b[key]) for key in a)
-    if isinstance(a, spaces.Tuple) and isinstance(b, spaces.Tuple):
-        return len(a) == len(b) and all(map(_alike, a, b))
-    return bool(a == b)
+    """Equal, but for the order of keys, the precision of floats, and bounds that one leaves out."""
+    theirs, ours = dict(parts.leaves(a)), dict(parts.leaves(b))
+    return theirs.keys() == ours.keys() and all(_alike_part(theirs[p], ours[p]) for p in ours)
+
+
+def _alike_part(a: Any, b: Any) -> bool:
+    if not all(isinstance(each, spaces.Box) and each.dtype.kind == "f" for each in (a, b)):
+        return bool(a == b)
+    if a.shape != b.shape:
+        return False
+    bounds = np.array([[a.low, a.high], [b.low, b.high]], float)
+    stated = (np.abs(bounds) < NO_BOUND).all(axis=0)
+    return np.allclose(bounds[0][stated], bounds[1][stated], rtol=1e-3)
 
 
 class Dataset:
-    """The one that `Runner.dataset` names. Making this refuses one that does not fit the run."""
+    """The one that `Runner.dataset` names. Making this refuses one that does not fit the run.
+
+    Attributes:
+      learned: the state of the wrappers under which evaluation sees what the dataset shows.
+    """
 
     def __init__(self, experiment: Experiment) -> None:
         self._experiment = experiment
         self.name = str(experiment.runner.dataset)
         try:
             self._data = datasets.load(self.name)
+            games, learned = datasets.origin(self._data)
         except ConfigError as error:
             raise experiment.config.locate(error) from None
         self.steps: int = self._data.total_steps
-        self.warnings: list[str] = []
+        self.learned = learned or experiment.learned
         if not self.steps:
             raise self._misfit("has no steps. Record or download it again")
         if self.steps > (capacity := experiment.agent.replay.capacity):  # type: ignore[union-attr]
@@ -50,27 +60,39 @@ class Dataset:
                 f"has {self.steps:,} steps, and the replay holds {capacity:,}. Bind"
                 f" ReplayBuffer.replay_capacity = {self.steps:_}"
             )
-        with contextlib.closing(experiment.make_environment()) as env:
-            self._compare_with(env)
-
-    def _compare_with(self, env: Any) -> None:
-        data, game = self._data, self._experiment.task.name
-        for kind in ("observation", "action"):
-            theirs, ours = (getattr(each, f"{kind}_space") for each in (data, env))
-            if not _alike(theirs, ours):
-                advice = f"--game={data.env_spec.id}" if data.env_spec else "--game"
-                raise self._misfit(
-                    f"has the {kind}s {theirs!s:.200}, and {game} has {ours!s:.200}. Choose its own"
-                    f" environment, with {advice} and the same options"
-                )
-        if (learners := wrappers.of_observations(env)) and not self._experiment.learned:
+        self._unnamed = not games
+        self._compare_spaces(games)
+        if games and not experiment.runner.transfer:
+            self._compare_games(games)
+        if (normalizers := experiment.interface["normalizers"]) and not self.learned:
             raise self._misfit(
-                f"cannot teach {learners[0]} its statistics. Remove that wrapper, or take them"
-                " from the recorded run with --init_from"
+                f"cannot teach {normalizers[0]} its statistics. Remove that wrapper, or"
+                " take them from the recorded run with --init_from"
             )
-        if data.env_spec and env.spec and data.env_spec.id != env.spec.id:
-            self.warnings.append(
-                f"{self.name} was recorded in {data.env_spec.id}, and evaluation plays {game}."
+
+    def _compare_spaces(self, games: list[interface.Interface]) -> None:
+        data, experiment = self._data, self._experiment
+        for kind, theirs, ours in (
+            ("observations", data.observation_space, experiment.adapter.raw_observations),
+            ("actions", data.action_space, experiment.adapter.raw_actions),
+        ):
+            if not _alike(theirs, ours):
+                advice = f"--game={games[0]['game']}" if games else "--game"
+                raise self._misfit(
+                    f"has the {kind} {theirs!s:.200}, and {experiment.task.name} has {ours!s:.200}."
+                    f" Choose its own environment, with {advice} and the same options and wrappers"
+                )
+
+    def _compare_games(self, games: list[interface.Interface]) -> None:
+        ours = self._experiment.interface
+        problems = [
+            interface.other_game(theirs, ours) or interface.other_wrappers(theirs, ours)
+            for theirs in games
+        ]
+        if all(problems):
+            raise self._misfit(
+                f"{problems[0]}. Make the two the same, or bind Runner.transfer = True if the"
+                " difference is meant"
             )
 
     def _misfit(self, problem: str) -> ConfigError:
@@ -91,12 +113,17 @@ class Dataset:
     def _of(self, episode: Any) -> Iterator[tuple[Observations, Transitions]]:
         experiment, count = self._experiment, len(episode.rewards)
         raw = iterate(batch_space(self._data.observation_space), episode.observations)
-        seen = np.array([experiment.adapter.observation(each) for each in raw])
+        try:
+            seen = np.array([experiment.adapter.observation(each) for each in raw])
+        except parts.Misfit as misfit:
+            raise self._misfit(f"has, in episode {episode.id}, {misfit}. Mend it") from None
         actions, rewards = self._actions(episode), np.array(episode.rewards, float)
         if len(seen) != count + 1 or len(actions) != count:
             raise self._misfit(f"lacks observations or actions in episode {episode.id}. Mend it")
         if not all(np.isfinite(each).all() for each in (seen, actions, rewards)):
             raise self._misfit(f"has a NaN or an infinity in episode {episode.id}. Mend it")
+        if self._unnamed and not experiment.runner.transfer:
+            self._require_inside(seen, episode)
         rewards = rewards.clip(-1, 1) if experiment.runner.clip_rewards else rewards
         infos = self._infos(episode)
         over = np.arange(count) == count - 1
@@ -114,11 +141,23 @@ class Dataset:
                 ),
             )  # fmt: skip
 
+    def _require_inside(self, seen: np.ndarray, episode: Any) -> None:
+        """Where a dataset names no game and states other bounds, only its values show its units."""
+        task, adapter = self._experiment.task, self._experiment.adapter
+        if self._data.observation_space == adapter.raw_observations:
+            return
+        space = task.observation_space
+        if not np.allclose(seen, seen.clip(space.low, space.high), atol=1e-4):
+            raise self._misfit(
+                f"has observations in episode {episode.id} outside the bounds of {task.name}. Wrap"
+                " the game as the recorded one was, or bind Runner.transfer = True if that is meant"
+            )
+
     def _actions(self, episode: Any) -> np.ndarray:
         space, actions = self._experiment.task.action_space, np.asarray(episode.actions)
         if isinstance(space, spaces.Discrete):
             actions = actions.ravel() - self._data.action_space.start
-            inside = (actions >= 0) & (actions < space.n)
+            inside = np.isin(actions, np.arange(space.n))
         else:
             actions = np.float32(actions).reshape(-1, *space.shape)
             inside = np.isclose(actions, actions.clip(space.low, space.high), atol=1e-4)

@@ -18,10 +18,13 @@ from agents.task import Actor, Stream, seed_sequence
 from runners.environments.player import Episode, NonFiniteValue, Player
 from runners.run.experiment import Experiment
 from runners.run.loading import Run
+from runners.storage.staging import staged
 from runners.system import global_generators
 from runners.system.messages import note, say
 
 _QUIET_SECONDS = 10
+_MARK = "Played by gimlet evaluate"
+"""A video's comment. Only a file that has it is replaced."""
 _INSTALL = "Install Gimlet's video extra: pip install '.[video]' in its clone."
 
 
@@ -31,7 +34,11 @@ def check_outputs(video: Path | None, window: bool) -> None:
         raise ConfigError(f"--video={video} must end in .mp4 or .gif.")
     if video is not None and video.is_dir():
         raise ConfigError(f"--video={video} is a folder. Name a file.")
-    needed = ["imageio", "imageio_ffmpeg"] * (video is not None) + ["pygame"] * window
+    if video is not None and video.exists() and _MARK.encode() not in video.read_bytes():
+        raise ConfigError(f"--video={video} exists, and is no video of Gimlet's. Name a new file.")
+    needed = [] if video is None else ["imageio", "imageio_ffmpeg"]
+    if window:
+        needed.append("pygame")
     for module in needed:
         if importlib.util.find_spec(module) is None:
             raise ConfigError(f"Rendering needs {module}. {_INSTALL}")
@@ -44,15 +51,11 @@ def check_outputs(video: Path | None, window: bool) -> None:
 def _video(path: Path, fps: float) -> Iterator[Callable[[np.ndarray], None]]:
     import imageio.v2 as imageio
 
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.touch()
-    except OSError as error:
-        raise ConfigError(f"--video={path} cannot be written: {error.strerror}.") from None
     options: dict[str, Any] = {"fps": fps, "macro_block_size": 2, "ffmpeg_log_level": "error"}
+    options["output_params"] = ["-metadata", f"comment={_MARK}"]
     if path.suffix.lower() == ".gif":
-        options = {"duration": max(1000 / fps, 20), "loop": 0}
-    with imageio.get_writer(path.absolute(), **options) as writer:
+        options = {"duration": max(1000 / fps, 20), "loop": 0, "comment": _MARK}
+    with staged(path, f"--video={path}") as new, imageio.get_writer(new, **options) as writer:
         yield writer.append_data  # type: ignore[attr-defined]
 
 

@@ -41,6 +41,8 @@ class Runner:
       action_mask: the key in `info` that holds the legal actions.
       flatten_observations: False hands a `Dict` observation to the torso as a dict.
       dataset: a Minari dataset's id. The agent learns from it alone, and only evaluation plays.
+      transfer: whether a dataset, or the weights of `--init_from`, may come from a game that has
+        the same spaces and differs otherwise.
       data_files: files or folders that the user's code reads. Other contents make another run.
     """
 
@@ -64,6 +66,7 @@ class Runner:
     action_mask: str | None = None
     flatten_observations: bool = True
     dataset: str | None = None
+    transfer: bool = False
     data_files: Sequence[str] = ()
 
     @property

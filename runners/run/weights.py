@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from agents.errors import ConfigError
+from runners.environments import interface
 from runners.storage.folder import RunFolder
 from runners.system.messages import note, warn
 
@@ -16,7 +17,12 @@ def load_weights(experiment: "Experiment", folder: RunFolder, best: bool) -> Non
     What the environment's wrappers had learned by then comes with them.
     """
     agent = experiment.agent
-    saved = folder.checkpoints.read(["policy", "wrappers", *["best"] * best], warn)
+    names = ["policy", "wrappers", "interface"]
+    if best:
+        names.append("best")
+    saved = folder.checkpoints.read(names, warn)
+    if "interface" in saved:  # a run from before format 3 has none
+        _require_fit(saved["interface"], experiment, folder)
     experiment.learned = saved.get("wrappers", {}).get(
         "best" if best and saved["best"] else "latest", {}
     )
@@ -35,3 +41,18 @@ def load_weights(experiment: "Experiment", folder: RunFolder, best: bool) -> Non
             f" {here}. Use the network of {folder.config_path}, and a game with the same spaces."
         )
     agent.load_policy(weights)
+
+
+def _require_fit(theirs: interface.Interface, experiment: "Experiment", folder: RunFolder) -> None:
+    """Another game or other options are fine: trying a policy on those is what people ask for."""
+    ours = experiment.interface
+    if problem := interface.other_spaces(theirs, ours):
+        raise ConfigError(
+            f"The policy in {folder.path} {problem}. Use a game with the same spaces."
+        )
+    problem = interface.other_wrappers(theirs, ours, of_policy=True)
+    if problem and not experiment.runner.transfer:
+        raise ConfigError(
+            f"The policy in {folder.path} {problem}. Wrap the game as {folder.config_path} does, or"
+            " bind Runner.transfer = True if the difference is meant."
+        )

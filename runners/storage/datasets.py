@@ -1,21 +1,30 @@
 """Minari's store of datasets. Nothing here downloads."""
 
 import contextlib
+import json
 import os
-import shutil
-import warnings
+import re
 from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 import gymnasium
+import numpy as np
 
-from agents.errors import ConfigError
+from agents.errors import ConfigError, RunError
+from runners.environments import interface, parts
+from runners.environments.interface import Interface
+from runners.environments.worker import Worker
+from runners.environments.wrappers import State
+from runners.storage.staging import staged
 from runners.system.messages import suggest
 from runners.system.paths import user_path
 
 _STORE = "MINARI_DATASETS_PATH"
+_OURS = "gimlet"
+"""The key in a dataset's metadata under which `record` says what game it played."""
 LIFE_LOST = "life_lost"
 """The key in `info` that ends the bootstrap in mid-episode."""
 
@@ -81,27 +90,108 @@ def episodes(dataset: Any) -> Iterator[Any]:
         yield from dataset.iterate_episodes()
 
 
+def origin(dataset: Any) -> tuple[list[Interface], State]:
+    """The games that a dataset says it is for, and what their wrappers had learned."""
+    with _reading(dataset.id):
+        metadata = dataset.storage.metadata
+        if _OURS in metadata:
+            ours = json.loads(metadata[_OURS], object_hook=_as_array)
+            return [ours["interface"]], ours["learned"]
+        texts = (metadata.get("eval_env_spec"), metadata.get("env_spec"))
+        return [interface.of_spec(json.loads(text)) for text in texts if text], {}
+
+
+def _as_json(array: np.ndarray) -> dict[str, Any]:
+    return {"$array": array.tolist(), "dtype": array.dtype.str}
+
+
+def _as_array(node: dict[str, Any]) -> Any:
+    return np.array(node["$array"], node["dtype"]) if "$array" in node else node
+
+
 def require_free(name: str) -> Path:
     if (folder := _folder(name, "--dataset")).exists():
         raise ConfigError(f"{folder} exists. Choose another --dataset, such as its next version.")
     return folder
 
 
-def write(name: str, played: Iterable[dict[str, Any]], env: gymnasium.Env, about: str) -> Any:
-    """Holds one episode in memory at a time. A failure leaves no dataset behind."""
+def require_storable(observations: gymnasium.Space, mask: str | None) -> None:
+    """Minari would write these, and could not read them back."""
+    for path, part in parts.leaves(observations):
+        if not isinstance(part, parts.ARRAYS):
+            raise ConfigError(
+                f"A dataset cannot hold {part!s:.80}. Wrap the game so that it is a Box."
+            )
+        for key in (*path, mask or "mask"):
+            if isinstance(key, str) and ("/" in key or key in ("", ".")):
+                raise ConfigError(
+                    f"A dataset cannot hold the key {key!r}, since HDF5 reads it as a path."
+                    " Rename it."
+                )
+
+
+def write(
+    name: str,
+    played: Iterable[dict[str, Any]],
+    env: gymnasium.Env,
+    about: str,
+    game: Interface,
+    learned: State,
+) -> int:
+    """Holds one episode in memory at a time. Returns the number of steps."""
     folder, minari = require_free(name), _minari()
-    buffers = (minari.data_collector.EpisodeBuffer(**episode) for episode in played)
+    metadata = {
+        "dataset_id": name,
+        "description": about,
+        "minari_version": minari.__version__,
+        _OURS: json.dumps({"interface": game, "learned": learned}, default=_as_json),
+    }
+    with staged(folder, f"--dataset={name}") as new:
+        # HDF5 ends its process when a write fails, as on a full disk.
+        writer = Worker(partial(_Writer, new, env, metadata))
+        try:
+            for episode in played:
+                steps = _add(writer, episode, folder)
+        finally:
+            writer.close()
+        namespace = name.rpartition("/")[0]
+        if namespace and namespace not in minari.namespace.list_local_namespaces():
+            minari.namespace.create_namespace(namespace)
+        require_free(name)
+    return steps
+
+
+def _add(writer: Worker, episode: dict[str, Any], folder: Path) -> int:
     try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", category=UserWarning, module="minari")  # no author
-            return minari.create_dataset_from_buffers(
-                name, buffers, env if _can_be_named(env) else None, description=about,
-                observation_space=env.observation_space, action_space=env.action_space,
-                jpeg_encoding=False,
-            )  # fmt: skip
-    except BaseException:
-        shutil.rmtree(folder, ignore_errors=True)
-        raise
+        writer.send("add", episode)
+        return writer.receive()
+    except RunError as error:
+        number = re.search(r"errno = (\d+)", str(error))
+        cause = os.strerror(int(number[1])) if number else str(error).splitlines()[-1]
+        raise RunError(
+            f"{folder} could not be written ({cause:.200}), so there is no dataset. See that the"
+            " disk has room, and that files of this size are allowed."
+        ) from None
+
+
+class _Writer:
+    """Lives in a process of its own."""
+
+    def __init__(self, folder: Path, env: gymnasium.Env, metadata: dict[str, Any]) -> None:
+        from minari.dataset.minari_storage import MinariStorage
+
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # h5py prints a traceback for each object
+        folder.mkdir()
+        spec = env.spec if _can_be_named(env) else None
+        self._storage = MinariStorage.new(
+            folder / "data", env.observation_space, env.action_space, spec, jpeg_encoding=False
+        )
+        self._storage.update_metadata(metadata)
+
+    def add(self, episode: dict[str, Any]) -> int:
+        self._storage.update_episodes([_minari().data_collector.EpisodeBuffer(**episode)])
+        next(iter(self._storage.get_episodes([self._storage.total_episodes - 1])))  # is it sound?
+        return self._storage.total_steps
 
 
 def _can_be_named(env: gymnasium.Env) -> bool:

@@ -37,6 +37,7 @@ _CONSTANTS = (
     keras.initializers.Initializer, keras.regularizers.Regularizer,
     tf.types.experimental.Callable, tf.summary.SummaryWriter,
 )  # fmt: skip
+_DEFAULTS = (int, float, list, set, dict, collections.Counter)
 _MISSING = object()
 _OLD_RNG = np.random.RandomState(0)
 _BUILT_IN_C = 1 << 8  # Py_TPFLAGS_IMMUTABLETYPE
@@ -77,6 +78,13 @@ def _loaded_class(name: str, path: str) -> Any:
     if not inspect.isclass(found):
         raise StateMismatch(f"{path} was a {qualified}, a class that is not at hand")
     return found
+
+
+def _dict(node: dict[str, Any], path: str) -> dict[Any, Any]:
+    """An empty one of the kind that was saved."""
+    if "default" in node:
+        return collections.defaultdict(_loaded_class(node["default"], path))
+    return _loaded_class(node["class"], path)() if "class" in node else {}
 
 
 def _portable(array: np.ndarray) -> dict[str, Any]:
@@ -167,7 +175,12 @@ class _Capture:
         if isinstance(value, dict):
             keys = [_Capture().walk(key, f"a key of {path}") for key in value]
             items = [self.walk(item, f"{path}[{key!r}]") for key, item in value.items()]
-            return {"kind": "dict", "keys": keys, "items": items}
+            node = {"kind": "dict", "keys": keys, "items": items}
+            if type(value) in (collections.Counter, collections.OrderedDict):
+                node["class"] = _class_name(value)
+            elif getattr(value, "default_factory", None) in _DEFAULTS:
+                node["default"] = _class_name(value.default_factory())  # type: ignore[attr-defined]
+            return node
         if isinstance(value, list | tuple | set | frozenset | collections.deque):
             items = [self.walk(item, f"{path}[{i}]") for i, item in enumerate(value)]
             if hasattr(value, "_fields"):
@@ -292,8 +305,10 @@ class _Restore:
     def _collection(self, current: Any, node: dict[str, Any], path: str) -> Any:
         kind = node["kind"]
         if kind == "dict":
-            target = self._done[path] = current if isinstance(current, dict) else {}
+            target = self._done[path] = current if isinstance(current, dict) else _dict(node, path)
             keys = [_Restore(()).walk(_MISSING, key, f"a key of {path}") for key in node["keys"]]
+            if make := getattr(target, "default_factory", None):
+                target.update({key: make() for key in keys if key not in target})
             pairs = [
                 (key, self.walk(target.get(key, _MISSING), item, f"{path}[{key!r}]"))
                 for key, item in zip(keys, node["items"], strict=True)

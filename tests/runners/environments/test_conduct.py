@@ -8,7 +8,7 @@ from gymnasium import spaces
 from agents import ConfigError, Task
 from runners.environments import create_gym_environment
 from runners.environments.player import Player
-from tests.support import assert_refused, train
+from tests.support import assert_refused, build, train
 
 ZERO = np.zeros(2, np.float32)
 
@@ -99,3 +99,9 @@ def test_an_environment_that_exits_fails_the_run(tmp_path):
     flags, env = ["--game=my_envs:TroubledPole-v0"], {"TROUBLE": "exit:3"}
     result = train("cartpole.gin", tmp_path, flags=flags, env=env)
     assert_refused(result, "The environment exited with status 0", "my_envs.py:", status=1)
+
+
+def test_one_object_for_every_environment_is_refused():
+    experiment = build("ppo.gin", "import my_games", "Runner.create_environment_fn = @one_object")
+    with pytest.raises(ConfigError, match="the same Doors object twice"):
+        experiment.make_pool(1, 0)

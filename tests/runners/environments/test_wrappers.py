@@ -1,10 +1,22 @@
+import collections
+import io
+import itertools
+import threading
+
+import gymnasium
+import numpy as np
 import pytest
+from gymnasium import wrappers
+from gymnasium.wrappers.utils import RunningMeanStd
 
 import runners
+from agents import ConfigError
 from runners.environments import player
+from runners.environments.pool import EnvironmentPool
 from runners.run import playback
 from runners.run.evaluation import Evaluation
 from runners.run.weights import load_weights
+from runners.storage.checkpoints import CheckpointStore
 from runners.storage.folder import RunFolder
 from tests.processes import outcome
 from tests.support import TINY_DQN, build, train_here
@@ -53,3 +65,98 @@ def test_wrappers_resume_exactly_after_a_new_seed(tmp_path, monkeypatch, capsys)
     train_here(tmp_path / "run", *run)
     assert outcome(tmp_path / "run") == outcome(tmp_path / "twin")
     assert "warning" not in capsys.readouterr().err
+
+
+def pole():
+    return gymnasium.make("CartPole-v1")
+
+
+def play(pool, steps):
+    """Each step's reward, and the episodes that ended."""
+    rewards, episodes = [], []
+    for t in range(steps):
+        transitions, ended = pool.step(pool.observe([0]), np.array([t % 2]))
+        rewards.append(transitions.rewards.item())
+        episodes += ended
+    return rewards, episodes
+
+
+class Halved(gymnasium.RewardWrapper):
+    def reward(self, reward):
+        return reward / 2
+
+
+@pytest.mark.parametrize(
+    ("wrap", "frames"),
+    [
+        (lambda env: wrappers.NormalizeReward(wrappers.RecordEpisodeStatistics(env)), 1),
+        (lambda env: wrappers.ClipReward(wrappers.NormalizeReward(env), -0.5, 0.5), 1),
+        (lambda env: wrappers.MaxAndSkipObservation(Halved(Halved(env)), 2), 2),
+    ],
+)
+def test_the_agent_gets_a_reward_wrappers_rewards_and_the_log_the_games(wrap, frames):
+    pool = EnvironmentPool(lambda: wrap(pole()), 1, (0,), 4)
+    pool.reset()
+    rewards, episodes = play(pool, 8)
+    assert [episode.total_reward for episode in episodes] == [4 * frames] * 2  # 1 for each frame
+    assert frames not in rewards
+
+
+class Hoarder(gymnasium.Wrapper):
+    """Its bonus depends on every kind of lasting state."""
+
+    def __init__(self, env):
+        super().__init__(env)
+        self.counts, self.tallies = {}, collections.defaultdict(collections.Counter)
+        self.seen, self.recent, self.all = set(), collections.deque(maxlen=40), []
+        self.noise, self.moments = np.random.default_rng(), None
+        self.no_state = {"file": io.StringIO(), "lock": threading.Lock(), "steps": 0}
+
+    def step(self, action):
+        observation, _, *rest = self.env.step(action)
+        angle = round(float(observation[2]), 2)
+        self.counts[angle] = self.counts.get(angle, 0) + 1
+        self.tallies[action][observation.round(1).tobytes()] += 1
+        self.seen.add((angle, action))
+        self.recent.append(observation)
+        self.all.append(angle)
+        self.late = getattr(self, "late", 0) + 1
+        self.no_state["steps"] += 1
+        self.moments = self.moments or RunningMeanStd(shape=(4,))
+        self.moments.update(observation[None])
+        sums = [self.counts[angle], len(self.tallies[0]), len(self.seen), np.sum(self.recent)]
+        sums += [sum(self.all), self.late, self.no_state["steps"], self.moments.mean[0]]
+        return observation, float(sum(sums)) + self.noise.random(), *rest
+
+
+@pytest.mark.parametrize("steps", [5, 100])
+def test_whatever_a_wrapper_keeps_resumes_exactly(steps, tmp_path, monkeypatch):
+    monkeypatch.setattr(player, "RESEED_STEPS", 30)
+    original, restored = (EnvironmentPool(lambda: Hoarder(pole()), 1, (0,), 9) for _ in range(2))
+    original.require_saveable()
+    original.reset()
+    play(original, steps)
+    CheckpointStore(tmp_path).write({"pool": original.get_state()})
+    restored.set_state(CheckpointStore(tmp_path).read(None, print)["pool"])
+    assert restored.inexact == []
+    assert play(restored, 50) == play(original, 50)
+    assert "0.Hoarder.noise" not in original.learned()  # or all of evaluation would share it
+
+
+def test_a_wrapper_whose_state_cannot_be_read_is_refused():
+    class Levels(gymnasium.Wrapper):
+        def __init__(self, env):
+            super().__init__(env)
+            self.levels = itertools.cycle("abc")
+
+    with pytest.raises(ConfigError, match="cannot save Levels.levels, a cycle"):
+        EnvironmentPool(lambda: Levels(pole()), 1, (0,), 9).require_saveable()
+
+
+def test_statistics_find_their_wrapper_at_another_depth():
+    learned = {"1.NormalizeObservation.obs_rms.mean": np.full(4, 100, np.float32)}
+    pool = EnvironmentPool(
+        lambda: wrappers.NormalizeObservation(pole()), 1, (0,), 9, learned=learned, frozen=True
+    )
+    pool.reset()
+    assert pool.observe([0]).values == pytest.approx(-100, abs=0.1)

@@ -1,19 +1,23 @@
 """The consumer is a process that cannot import TensorFlow or Gimlet."""
 
-import json
 import re
 import subprocess
 import sys
+import typing
 
 import numpy as np
+import onnx
+import onnxruntime
 import pytest
 import tensorflow as tf
 
 import runners
+from agents import ConfigError
+from networks.torsos import Activation
 from runners.environments import create_atari_environment
 from runners.exporting.files import export
-from tests.processes import ROOT, Command
-from tests.support import DATA, assert_refused, slow_but_for, train_here
+from tests.processes import ROOT
+from tests.support import DATA, slow_but_for, snapshot, train_here
 
 CONSUMER = """
 import sys
@@ -118,20 +122,85 @@ def test_with_no_epsilon_the_deterministic_policy_is_the_evaluated_one(name, tmp
     assert play(run)[1] == pytest.approx(deterministic, abs=1e-5)
 
 
+TINY = (*UNTRAINED, "Runner.training_steps = 64", "import my_games")
+
+
+def onnx_actions(path, observations):
+    return onnxruntime.InferenceSession(path).run(None, {"observations": observations})[0]
+
+
+def wrapped_run(folder, *names):
+    wrap = ("Runner.create_environment_fn = @wrapped", f"wrapped.names = {names}")
+    train_here(folder, "d3qn.gin", *TINY, *wrap)
+    return runners.load(folder)
+
+
+def test_normalize_observation_goes_into_the_graph(tmp_path):
+    run = wrapped_run(tmp_path / "run", "visits", "normalized", "scaled", "timed")
+    export(tmp_path / "run", False, tmp_path / "a.onnx")
+    raw = np.float32(np.random.default_rng(0).uniform(30, 60, (200, 2)))
+    expected = run.policy(run.environment().env.env.observation(raw), deterministic=True)
+    assert (onnx_actions(tmp_path / "a.onnx", raw) == expected).all()
+    assert (run.policy(raw, deterministic=True) != expected).any()
+
+
+@pytest.mark.parametrize(
+    ("names", "phrase"),
+    [
+        (("centred",), "statistics of the wrapper Centred"),
+        (("normalized", "clipped"), "since TransformObservation comes after it"),
+    ],
+)
+def test_statistics_that_a_graph_cannot_hold_are_refused(names, phrase, tmp_path):
+    wrapped_run(tmp_path / "run", *names)
+    with pytest.raises(ConfigError, match=phrase):
+        export(tmp_path / "run", False, tmp_path / "a.onnx")
+    assert [path.name for path in tmp_path.iterdir()] == ["run"]
+
+
+@pytest.mark.parametrize("angle", [0.0, 0.35])  # an episode ends at 0.21
+def test_a_python_hook_that_changes_evaluation_is_refused(angle, tmp_path):
+    careful = ("create_agent.agent = @Careful", f"Careful.angle = {angle}")
+    train_here(tmp_path / "run", "d3qn.gin", *TINY, *careful)
+    with pytest.raises(ConfigError, match="Careful chooses other actions .* its _actions_for"):
+        export(tmp_path / "run", False, tmp_path / "a.onnx")
+
+
 @pytest.mark.slow
-def test_a_wrappers_statistics_go_beside_the_graph(tmp_path):
-    flags = [f"--base_dir={DATA / 'format1/normalized'}", f"--out={tmp_path / 'a.onnx'}"]
-    result = Command("export", flags).wait()
-    assert result.status == 0 and "after NormalizeObservation" in result.stderr
-    assert any("mean" in key for key in json.loads((tmp_path / "a.onnx.wrappers.json").read_text()))
+def test_one_that_only_explores_is_not(tmp_path):
+    careful = ("create_agent.agent = @Careful", "Careful.always = False")
+    train_here(tmp_path / "run", "d3qn.gin", *TINY, *careful, "DQNAgent.epsilon_eval = 0.01")
+    export(tmp_path / "run", False, tmp_path / "a.onnx")
+    assert onnx_actions(tmp_path / "a.onnx", np.zeros((3, 4), np.float32)).shape == (3,)
+
+
+@pytest.mark.parametrize("activation", slow_but_for(typing.get_args(Activation), "gelu"))
+def test_each_activation_exports(activation, tmp_path):
+    train_here(
+        tmp_path / "run",
+        "ppo_continuous.gin",
+        *TINY,
+        *ROLLOUT,
+        f"mlp_torso.activation = {activation!r}",
+    )
+    for _ in range(2):  # the second replaces the first
+        export(tmp_path / "run", False, tmp_path / "a.onnx")
+    observations = np.float32(np.random.default_rng(0).normal(size=(50, 3)))
+    expected = runners.load(tmp_path / "run").policy(observations, deterministic=True)
+    assert onnx_actions(tmp_path / "a.onnx", observations) == pytest.approx(expected, abs=1e-6)
 
 
 def test_nothing_but_an_export_is_replaced(tmp_path):
     (tmp_path / "thesis.tex").write_text("mine")
-    for out in (tmp_path, tmp_path / "thesis.tex"):
-        flags = [f"--base_dir={DATA / 'format1/sac'}", f"--out={out}"]
-        assert_refused(Command("export", flags).wait(), "is no SavedModel")
-    assert (tmp_path / "thesis.tex").read_text() == "mine"
+    (tmp_path / "notes.onnx").write_text("mine")
+    theirs = onnx.helper.make_model(onnx.helper.make_graph([], "policy", [], []))
+    onnx.save(theirs, tmp_path / "theirs.onnx")
+    tf.saved_model.save(tf.Module(), str(tmp_path / "model"))
+    before = snapshot(tmp_path)
+    for out in (tmp_path, *tmp_path.iterdir()):
+        with pytest.raises(ConfigError, match="exists, and is no .* of Gimlet's"):
+            export(DATA / "format1/sac", False, out)
+    assert snapshot(tmp_path) == before
 
 
 def test_the_documented_atari_preprocessing_is_ours():

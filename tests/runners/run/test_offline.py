@@ -1,5 +1,6 @@
 """`data/minari/` was written by Minari's own DataCollector: two episodes of CartPole."""
 
+import resource
 import shutil
 
 import gymnasium
@@ -7,12 +8,15 @@ import minari
 import numpy as np
 import pytest
 import tensorflow as tf
+from gymnasium import spaces, wrappers
 
 import runners
 from agents import ConfigError, CQLAgent, Prediction
+from agents.errors import RunError
 from runners.exporting.recording import record
 from runners.run import memory
 from runners.run.offline import Dataset
+from runners.storage import datasets
 from runners.system import machine
 from tests.processes import Command, outcome
 from tests.support import (
@@ -155,3 +159,110 @@ def test_an_offline_run_resumes_exactly_and_without_its_dataset(store, tmp_path)
     train_well("cql.gin", tmp_path / "run", *bindings, env=env)
     assert outcome(tmp_path / "run") == outcome(tmp_path / "twin")
     Command("evaluate", [f"--base_dir={tmp_path / 'run'}"], env=env).succeed()
+
+
+def collect(name, env, named=True):
+    """One random step, as Minari's own tools write it."""
+    seen = [env.reset(seed=0)[0]]
+    env.action_space.seed(0)
+    seen.append(env.step(action := env.action_space.sample())[0])
+    episode = minari.data_collector.EpisodeBuffer(
+        observations=np.array(seen),
+        actions=np.array([action]),
+        rewards=[0.0],
+        terminations=[True],
+        truncations=[False],
+        infos={},
+    )
+    given = {"observation_space": env.observation_space, "action_space": env.action_space}
+    with pytest.warns(UserWarning):
+        minari.create_dataset_from_buffers(name, [episode], env if named else None, **given)
+
+
+def test_a_dataset_in_other_units_is_refused():
+    experiment = build("tuned/pendulum.gin", "Runner.dataset = 'data-v0'")
+    env = gymnasium.make("Pendulum-v1")
+    unbounded = spaces.Box(-np.inf, np.inf, (3,))
+    shifted = wrappers.TransformObservation(env, lambda x: x + 9, unbounded)
+    for wrapped, named, phrase in [
+        (wrappers.RescaleAction(env, np.float32(-1), np.float32(1)), False, "has the actions Box"),
+        (wrappers.NormalizeObservation(env), True, "wrappers NormalizeObservation, .* has none"),
+        (wrappers.ClipReward(env, -1, 1), True, "had the wrappers ClipReward"),
+        (gymnasium.make("Pendulum-v1", g=2.0), True, "option g = 2.0, and this run has 10.0"),
+        (shifted, False, "outside the bounds of Pendulum-v1"),
+    ]:
+        collect("data-v0", wrapped, named)
+        with pytest.raises(ConfigError, match=phrase):
+            Dataset(experiment).fill()
+        minari.delete_dataset("data-v0")
+    collect("data-v0", wrappers.RecordEpisodeStatistics(gymnasium.make("Pendulum-v1", g=10)))
+    Dataset(experiment).fill()
+    assert len(experiment.agent.replay) == 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("config", "game", "other", "phrase"),
+    [
+        (
+            "d3qn.gin",
+            "FrozenLake-v1",
+            "create_gym_environment.options = {'is_slippery': False}",
+            "option is_slippery = False, and this run has True",
+        ),
+        ("fast.gin", "Pong", "create_atari_environment.frame_skip = 2", "option frame_skip = 2"),
+    ],
+)
+def test_so_is_one_recorded_with_other_options(config, game, other, phrase, tmp_path):
+    short = (*SHORT, "Runner.max_steps_per_episode = 9", "Runner.num_envs = 1")
+    train_here(tmp_path / "a", config, *short, other, game=game)
+    record(tmp_path / "a", False, "data-v0", 1, 0.5, None)
+    learner = (config, *short, "Runner.dataset = 'data-v0'")
+    with pytest.raises(ConfigError, match=phrase):
+        Dataset(build(*learner, game=game))
+    for meant in (other, "Runner.transfer = True"):
+        assert Dataset(build(*learner, meant, game=game)).steps
+
+
+def test_a_recorded_dataset_brings_its_wrappers_statistics(tmp_path):
+    game = ("import my_games", "Runner.create_environment_fn = @wrapped")
+    game += ("wrapped.names = ['normalized']",)
+    train_here(tmp_path / "a", "d3qn.gin", *game, *SHORT)
+    record(tmp_path / "a", False, "data-v0", 1, 0.0, None)
+    learned = Dataset(build("cql.gin", *game, "Runner.dataset = 'data-v0'")).learned
+    mean = learned["0.NormalizeObservation.obs_rms.mean"]
+    assert mean.dtype == np.float32 and mean.sum() == pytest.approx(90, abs=0.01)
+
+
+def test_a_write_that_fails_leaves_no_dataset(store):
+    env, before = gymnasium.make("CartPole-v1"), sorted(store.iterdir())
+    episode = {
+        "observations": np.zeros((1001, 4), np.float32),
+        "actions": np.zeros(1000, int),
+        "rewards": np.zeros(1000),
+        "terminations": np.zeros(1000, bool),
+        "truncations": np.zeros(1000, bool),
+    }
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+
+    def played():
+        for _ in range(50):
+            assert not (store / "data-v0").exists()
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)  # the writer has been forked
+            yield episode
+
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, limits[1]))
+    try:
+        with pytest.raises(RunError, match="could not be written"):
+            datasets.write("data-v0", played(), env, "", {}, {})
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert sorted(store.iterdir()) == before
+    (store / ".data-v0.partial/new/data-v0/data").mkdir(parents=True)  # as a kill leaves it
+    assert datasets.write("data-v0", [episode], env, "", {}, {}) == 1000
+    assert sorted(store.iterdir()) == [*before, store / "data-v0"]
+
+
+def test_a_key_that_could_not_be_read_back_is_refused():
+    with pytest.raises(ConfigError, match="cannot hold the key 'arm/angle'"):
+        datasets.require_storable(spaces.Dict({"arm/angle": spaces.Discrete(2)}), None)
