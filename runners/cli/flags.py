@@ -11,9 +11,10 @@ from typing import Any, NoReturn
 from absl import flags, logging
 from absl.flags import argparse_flags
 
-from runners.system import runtime
+from runners.cli import flagfiles
+from runners.system import runtime, signals
 from runners.system.messages import suggest
-from runners.system.paths import ROOT, hidden_package, local_path
+from runners.system.paths import hidden_package, local_path
 
 
 class Parser(argparse_flags.ArgumentParser):
@@ -21,9 +22,12 @@ class Parser(argparse_flags.ArgumentParser):
 
     def __init__(self, command: str, description: str | None) -> None:
         super().__init__(
-            prog=f"gimlet {command}", description=description, allow_abbrev=False,
-            conflict_handler="resolve", epilog="--flagfile=FILE reads flags, one to a line.",
-        )  # fmt: skip
+            prog=f"gimlet {command}",
+            description=description,
+            allow_abbrev=False,
+            conflict_handler="resolve",
+            epilog="--flagfile=FILE reads flags, one to a line.",
+        )
 
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"error: {message}. See {self.prog} --help.\n")
@@ -41,22 +45,27 @@ class Parser(argparse_flags.ArgumentParser):
         add("--gin_bindings='A.b=1'", "beats the files; repeats", action="append", default=[])
         add("--game=GAME", "an Atari game, such as Pong, or a Gymnasium id, such as mine:My-v0")
         add("--seed=N", "sets Runner.seed", at_least(0))
+        self._add_trust_flag()
 
     def add_policy_flags(self) -> None:
         """The flags that choose a stored policy."""
         self.flag("--base_dir=DIR", "the run folder", path_flag, required=True)
         self.flag("--best", "take the policy of the iteration that scored best, not the latest")
+        self._add_trust_flag()
+
+    def _add_trust_flag(self) -> None:
+        self.flag("--trust_code", "run the code in a run folder, though you did not train with it")
 
     def parse(self, argv: Sequence[str] | None) -> argparse.Namespace:
         known = self._option_string_actions
         try:
-            self.words = flags.FLAGS.read_flags_from_files(sys.argv[1:] if argv is None else argv)
+            self.words = list(flagfiles.expand(sys.argv[1:] if argv is None else argv))
             names = [word.partition("=")[0] for word in self.words if word.startswith("--")]
             for name in () if "--undefok" in names else (n for n in names if n not in known):
                 self.exit(2, f"error: there is no flag {name}.{suggest(name, known)}\n")
             parsed = self.parse_args(self.words)
             _start_logging()
-        except (flags.Error, OSError, UnicodeError, argparse.ArgumentTypeError) as error:
+        except (flags.Error, OSError, argparse.ArgumentTypeError) as error:
             self.error(str(error).removeprefix("ERROR:: "))
         return parsed
 
@@ -109,16 +118,12 @@ def run(body: Callable[[], int | None]) -> int:
     except (ConfigError, RunError) as error:
         return _fail(error, 2 if isinstance(error, ConfigError) else 1)
     except SystemExit as stop:
-        frames = traceback.extract_tb(stop.__traceback__)
-        if Path(frames[-1].filename).is_relative_to(ROOT / "runners"):  # our answer to a signal
+        if stop.code in [128 + number for number in signals.STOPPING]:
             raise
-        in_game = any(
-            Path(frame.filename).parent == ROOT / "runners/environments" for frame in frames
-        )
+        place = "".join(traceback.format_tb(stop.__traceback__, limit=-1)).rstrip()
         return _fail(
-            f"{'The environment' if in_game else 'Your code'} exited with status {stop.code!r}, at"
-            f" {frames[-1].filename}:{frames[-1].lineno}, before the command had finished. The same"
-            " command goes on from any checkpoint.",
+            f"This code exited with status {stop.code!r}, before the command had finished. The same"
+            f" command goes on from any checkpoint.\n{place}",
             1,
         )
     except KeyboardInterrupt:

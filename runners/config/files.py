@@ -1,24 +1,22 @@
 """Finds and reads gin files, and follows their includes."""
 
-import math
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-import charset_normalizer
 from absl import logging
 
 from agents.errors import ConfigError
 from runners.config.syntax import Binding, Import, Include, Statement, parse
 from runners.system.messages import suggest
 from runners.system.paths import ROOT, user_path
+from runners.system.text import decode
 
 SHIPPED = ROOT / "gin_configs"
 MAX_FILE_BYTES = 2**20
 MAX_INCLUDE_DEPTH = 16
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "latin_1"]
 
 
 @dataclass
@@ -34,12 +32,6 @@ class Source:
 
 def shipped_files() -> list[str]:
     return sorted(path.relative_to(ROOT).as_posix() for path in SHIPPED.rglob("*.gin"))
-
-
-def decode(data: bytes) -> str:
-    """Text from any editor. Gin is so full of punctuation that no decoding counts as too messy."""
-    match = charset_normalizer.from_bytes(data, threshold=math.inf, cp_isolation=_ENCODINGS).best()
-    return str(match).replace("\ufeff", "").rstrip("\x1a")
 
 
 def _find(name: str, beside: Path | None, where: str) -> Path:
@@ -68,7 +60,11 @@ def read_statements(path: Path) -> list[Statement]:
         raise ConfigError(f"{path} cannot be read: {error.strerror}.") from None
     if len(data) > MAX_FILE_BYTES:
         raise ConfigError(f"{path} is larger than the limit of 1 MiB. Check that it is a gin file.")
-    return parse(decode(data), lambda line: f"{_shown(path)}:{line}")
+    try:
+        text = decode(data)
+    except UnicodeError as error:
+        raise ConfigError(f"{path} cannot be read as text: {error}. Save it as UTF-8.") from None
+    return parse(text, lambda line: f"{_shown(path)}:{line}")
 
 
 def _shown(path: Path) -> str:
@@ -91,7 +87,9 @@ def _include(source: Source, include: Include, chain: tuple[Path, ...]) -> None:
     if real in (link.resolve() for link in chain):
         cycle = " -> ".join(link.name for link in (*chain, path))
         shipped = f"gin_configs/{path.name}"
-        advice = f", or write '{shipped}' for the shipped file" * (shipped in shipped_files())
+        advice = (
+            f", or write '{shipped}' for the shipped file" if shipped in shipped_files() else ""
+        )
         raise ConfigError(
             f"{include.where}: the includes form a cycle, {cycle}. Remove this one{advice}."
         )

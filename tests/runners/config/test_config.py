@@ -139,9 +139,7 @@ def test_files_past_the_limits_are_refused(tmp_path):
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
-@pytest.mark.parametrize(
-    "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
-)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 def test_files_from_any_editor_work(tmp_path, encoding, newline):
     lines = [
         "# café “x”",
@@ -165,12 +163,19 @@ def test_a_comment_in_another_code_page_is_harmless(comment, encoding, padding):
     assert files.decode(f"# {comment}{padding}\n{rest}".encode(encoding)).endswith(rest)
 
 
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-32"])
+def test_a_file_that_would_be_misread_is_refused(tmp_path, encoding):
+    (path := tmp_path / "a.gin").write_bytes("X = '€'".encode(encoding))
+    with pytest.raises(ConfigError, match="Save it as UTF-8"):
+        files.read_statements(path)
+
+
 def test_text_comes_back_as_it_was_typed():
     rng, lines = random.Random(0), (files.SHIPPED / "base.gin").read_text().splitlines()
     for _ in range(100):
-        own = rng.choice(["A.b = 'données'", "# Müller – naïve", "A.b = “x”", "# 5 € ± 2°"])
-        text = "\n".join([own, *rng.sample(lines, rng.choice([2, 5, 20]))])
-        for encoding in ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"):
+        own = rng.choice(["A.b = 'données'", "# Müller – naïve", "A.b = “x”", "X = '€'"])
+        text = "\n".join([own, *rng.sample(lines, rng.choice([0, 2, 20]))])
+        for encoding in ("utf-8", "utf-8-sig", "utf-16", "cp1252"):
             assert files.decode(text.encode(encoding)) == text, encoding
 
 

@@ -98,7 +98,7 @@ def test_a_bound_that_stands_for_none_is_refused(high):
 def test_an_environment_that_exits_fails_the_run(tmp_path):
     flags, env = ["--game=my_envs:TroubledPole-v0"], {"TROUBLE": "exit:3"}
     result = train("cartpole.gin", tmp_path, flags=flags, env=env)
-    assert_refused(result, "The environment exited with status 0", "my_envs.py:", status=1)
+    assert_refused(result, "exited with status 0", "my_envs.py", status=1)
 
 
 def test_one_object_for_every_environment_is_refused():
