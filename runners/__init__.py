@@ -17,14 +17,15 @@ if TYPE_CHECKING:
 __version__ = "0.2.0"
 
 
-def load(base_dir: str | os.PathLike[str], best: bool = False) -> "Run":
+def load(base_dir: str | os.PathLike[str], best: bool = False, trust_code: bool = False) -> "Run":
     """Opens a run folder without changing it: its config, its curves and its policy.
 
     The policy is the latest one or, with `best`, the one that scored best in the run.
+    `trust_code` lets code in the folder run although this user did not train with it.
     """
     from runners.run.loading import Run
 
-    return Run(base_dir, best)
+    return Run(base_dir, best, trust_code=trust_code)
 
 
 def fit(
@@ -39,6 +40,7 @@ def fit(
     callbacks: Sequence[Callable[[dict[str, float], Any], Any]] = (),
     init_from: str | os.PathLike[str] | None = None,
     accept_changes: bool = False,
+    trust_code: bool = False,
 ) -> "Run":
     """Trains or resumes a run, as `gimlet train` does, and returns it as `load` does.
 
@@ -54,5 +56,15 @@ def fit(
     from runners.fitting import session
 
     return session.fit(
-        gin_files, bindings, game, env, agent, seed, base_dir, callbacks, init_from, accept_changes
+        gin_files,
+        bindings,
+        game,
+        env,
+        agent,
+        seed,
+        base_dir,
+        callbacks,
+        init_from,
+        accept_changes,
+        trust_code,
     )

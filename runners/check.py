@@ -14,8 +14,11 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     def body() -> int:
         from runners.config.bindings import Config
+        from runners.config.user_modules import Code
 
-        config = Config(**vars(flags))  # imports TensorFlow quietly
+        # This imports TensorFlow quietly.
+        code = Code(flags.trust_code)
+        config = Config(flags.gin_files, flags.gin_bindings, flags.game, flags.seed, code=code)
         from runners.checking.suite import check
 
         return check(config)

@@ -1,4 +1,6 @@
+import os
 import sys
+import tempfile
 
 import gin
 import hypothesis
@@ -8,6 +10,8 @@ from runners.system import runtime
 
 pytest_plugins = ["tests.launching"]
 
+_state = tempfile.TemporaryDirectory()  # which code this user has trained with
+os.environ["XDG_STATE_HOME"] = _state.name
 runtime.set_variables()
 runtime.import_tensorflow()
 _config = sys.modules["tensorflow"].config  # CPU:1 stands in for an accelerator

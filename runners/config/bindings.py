@@ -30,8 +30,7 @@ class Config:
       history: every binding in order, with full names, including the overridden ones.
       imports: the modules that the bindings need.
       notes: what the user should know about how their bindings were read.
-      folders: where users' modules are looked for.
-      definitions: by file name, the modules that `fit` made of the code in a script or notebook.
+      code: the user's modules that those are, and those that they import.
       fingerprint: a hash of what the user bound, but for the seed, the game, the number of
         iterations, and the use of the machine.
     """
@@ -43,14 +42,16 @@ class Config:
         game: str | None = None,
         seed: int | None = None,
         module_folders: Sequence[Path] | None = None,
+        code: user_modules.Code | None = None,
     ) -> None:
         source = files.read(gin_files, gin_bindings)
-        self.folders = list(module_folders or user_modules.search_folders(source.files))
-        self.definitions: dict[str, bytes] = {}
+        self.code = code or user_modules.Code()
         self._shipped_includes = source.shipped_includes
         self.imports = dopamine.needed_imports(source.imports)
         registry.load()
-        user_modules.import_all(self.imports, self.folders)
+        self.code.import_all(
+            self.imports, module_folders or user_modules.search_folders(source.files)
+        )
         bindings, self.notes = dopamine.translate(source)
         self.history = resolve(bindings)
         self._settle_evaluation()
@@ -183,7 +184,7 @@ class Config:
             if binding.value.count(":") > 1 or not all(map(str.isidentifier, module.split("."))):
                 raise binding.error(str(games.unknown_game(binding.value)))
             self.imports.append(Import(module, binding.where))
-            user_modules.import_all(self.imports[-1:], self.folders)
+            self.code.import_all(self.imports[-1:])
 
     def _move_options_to_atari(self) -> None:
         """ALE's own options take effect, unless their settings are bound too."""

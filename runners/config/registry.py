@@ -7,7 +7,7 @@ import inspect
 import pkgutil
 import sys
 import typing
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -23,8 +23,7 @@ from runners.system.paths import PACKAGES, ROOT
 Configurable: TypeAlias = gin.config.Configurable
 NO_DEFAULT = inspect.Parameter.empty
 _LIBRARIES = ("tf", "gin")
-favoured: set[str] = set()
-"""The modules whose names beat those of the user's other modules."""
+_favoured: list[Callable[[str], bool]] = []
 
 
 @dataclass(frozen=True)
@@ -75,21 +74,21 @@ def of(function: Any) -> Configurable | None:
 
 def _modules_of(configurable: Configurable) -> set[str]:
     """The one that defined it, and the one that it is registered under."""
-    return {configurable.wrapped.__module__, configurable.module}
+    return {str(getattr(configurable.wrapped, "__module__", None)), str(configurable.module)}
 
 
 @contextlib.contextmanager
-def restored() -> Iterator[None]:
-    """What is registered within this is forgotten again."""
-    before, inverse = everything(), dict(gin.config._INVERSE_REGISTRY)
+def favouring(is_own_module: Callable[[str], bool]) -> Iterator[None]:
+    """Within this, some modules' names beat the user's others, and may be registered again."""
+    interactive = gin.config._INTERACTIVE_MODE
+    gin.enter_interactive_mode()
+    _favoured.append(is_own_module)
     try:
         yield
     finally:
-        for configurable in everything():
-            gin.config._REGISTRY.pop(configurable.selector)
-        remember(before)
-        gin.config._INVERSE_REGISTRY.clear()
-        gin.config._INVERSE_REGISTRY.update(inverse)
+        _favoured.remove(is_own_module)
+        if not interactive:
+            gin.exit_interactive_mode()
 
 
 def forget(module: str) -> list[Configurable]:
@@ -127,7 +126,8 @@ def _matches(name: str) -> list[str]:
     moved = (f"{new}.{last}" for old, new in MOVED.items() if f".{old}".endswith(f".{module}"))
     selectors = gin.config._REGISTRY.matching_selectors(name) or list(filter(is_selector, moved))
     users = [s for s in selectors if is_users(get(s))]
-    return sorted([s for s in users if favoured & _modules_of(get(s))] or users or selectors)
+    own = [s for s in users if _favoured and any(map(_favoured[-1], _modules_of(get(s))))]
+    return sorted(own or users or selectors)
 
 
 def is_known(name: str) -> bool:

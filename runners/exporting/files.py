@@ -26,11 +26,11 @@ _SAVED_MODEL = {
 }
 
 
-def export(base_dir: Path, best: bool, out: Path) -> None:
+def export(base_dir: Path, best: bool, out: Path, trust_code: bool = False) -> None:
     as_onnx = out.suffix.lower() == ".onnx"
     if as_onnx and not all(map(importlib.util.find_spec, ("tf2onnx", "onnxruntime"))):
         raise ConfigError("ONNX needs Gimlet's onnx extra: pip install '.[onnx]' in its clone.")
-    run = Run(base_dir, best, owns_process=True)
+    run = Run(base_dir, best, owns_process=True, trust_code=trust_code)
     if as_onnx and run.config.get("DQNAgent.precision") == "bfloat16":
         note("ONNX computes in float32, so where bfloat16 ties two actions, it may take the other.")
         run.overrides["DQNAgent.precision"] = "float32"

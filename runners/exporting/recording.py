@@ -102,9 +102,15 @@ def _episodes(
 
 
 def record(
-    base_dir: Path, best: bool, dataset: str, episodes: int, epsilon: float, seed: int | None
+    base_dir: Path,
+    best: bool,
+    dataset: str,
+    episodes: int,
+    epsilon: float,
+    seed: int | None,
+    trust_code: bool = False,
 ) -> None:
-    run = Run(base_dir, best, owns_process=True)
+    run = Run(base_dir, best, owns_process=True, trust_code=trust_code)
     folder = datasets.require_free(dataset)
     experiment = run.experiment
     mask = experiment.task.action_mask

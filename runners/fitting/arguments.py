@@ -1,134 +1,170 @@
-"""Turns the Python values that `fit` is given into gin bindings, and the module that backs them."""
+"""Turns the Python values that `fit` is given into a config that any process could read."""
 
-import contextlib
 import inspect
 import os
 import re
 import sys
-from collections.abc import Iterator, Mapping
-from types import ModuleType
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
-import gin
+import gymnasium
 import keras
 import numpy as np
 
 from agents.errors import ConfigError
 from agents.protocol import Agent
-from runners.config import copies, registry
+from runners.config import dopamine, files, registry
 from runners.config.bindings import Config
+from runners.config.isolation import IsolatedCode, module_of_game
 from runners.config.syntax import (
     Import,
     Reference,
     Statement,
-    leaves,
     map_leaves,
     parse,
     references,
     render,
 )
-from runners.fitting.definitions import MODULE, Definitions
+from runners.config.user_modules import DEFINITIONS, search_folders
+from runners.fitting.definitions import Definitions, Entry
 
 _KEY = re.compile(r"[\w./]+")
 _GIN_TEXT = re.compile(r"[@%][\w./]+(\(\))?")
+_WHERE = "runners.fit"
 
 
 class Arguments:
-    """`values` has the key and the Python value of each binding, by its place in the call."""
+    """What is in a module is imported afresh, and anything else is copied as it is now.
 
-    def __init__(self, values: Mapping[str, tuple[Any, Any]]) -> None:
-        self._values = {where: (key, _plain(value)) for where, (key, value) in values.items()}
-        self._references: dict[int, Reference] = {}
-        self._adopted: dict[str, Any] = {}
+    So nothing that an earlier call did can reach this one, and this one changes nothing of the
+    caller's.
+    """
 
-    @contextlib.contextmanager
-    def registered(self) -> Iterator[None]:
-        """Within this, gin knows the functions and classes. It leaves them as they were."""
-        copies.unload()
+    def __init__(self, gin_files: Sequence[str], code: IsolatedCode) -> None:
         registry.load()
-        self._adopted = {}
-        with registry.restored(), contextlib.ExitStack() as undo:
-            undo.callback(registry.favoured.clear)
-            undo.callback(sys.modules.pop, MODULE, None)
-            sys.modules[MODULE] = ModuleType(MODULE)
-            for key, value in self._values.values():
-                for leaf in filter(callable, leaves(value)):
-                    self._references[id(leaf)] = Reference(self._register(key, leaf, undo))
-            yield
+        self._files, self._code = gin_files, code
+        self._known = [each for each in registry.everything() if registry.is_users(each)]
+        self._games = dict(gymnasium.registry)
+        self._imports: list[Import] = []
+        self._entries: dict[str, Entry] = {}
 
-    def _register(self, key: str, value: Any, undo: contextlib.ExitStack) -> str:
-        # A notebook may have defined another class of this name since, or a base of this one.
-        known = [c for c in map(registry.of, getattr(value, "__mro__", [value])) if c is not None]
-        registry.remember(known)
-        if (configurable := registry.of(value)) is None:
-            name = getattr(value, "__name__", "")
-            if not name.isidentifier():  # a lambda or a partial
-                name = "make_env" if key.endswith("environment_fn") else key.rpartition(".")[2]
-            while name in self._adopted:
-                name += "_"
-            self._adopted[name] = value
-            with gin.config.interactive_mode():
-                if _is_agent(value):
-                    undo.callback(setattr, value, "__init__", vars(value)["__init__"])
-                    gin.configurable(name, module=MODULE)(value)
-                else:
-                    gin.external_configurable(value, name, module=MODULE)
-            configurable = registry.get(f"{MODULE}.{name}")
-        if registry.is_users(configurable):
-            registry.favoured.add(configurable.module)
-        return str(configurable.selector)
+    def config(self, values: Mapping[str, tuple[Any, Any]], game: str | None) -> Config:
+        """`values` has the key and the Python value of each binding, by its place in the call."""
+        source = files.read(self._files)
+        self._folders = search_folders(source.files)
+        self._import([])
+        for name in [name for name in sys.modules if "." not in name and self._code.is_near(name)]:
+            if self._code.locate(name):
+                self._code.set_aside(name)
+        self._import(dopamine.needed_imports(source.imports))
+        given = [each for where, item in values.items() for each in self._statements(where, *item)]
+        bindings = files.read(self._files, given).bindings
+        for binding in bindings:
+            for name in (binding.name, *(each.name for each in references(binding.value))):
+                self._provide(name)
+        self._define(f"{game} {[binding.value for binding in bindings]}")
+        with self._code.entered():
+            return Config(self._files, [*self._imports, *given], game, code=self._code)
 
-    def statements(self) -> list[Statement]:
-        found: list[Statement] = []
-        for where, (key, value) in self._values.items():
-            if not isinstance(key, str) or not _KEY.fullmatch(key):
-                raise ConfigError(f"{where}: a key must be a gin name, such as 'DQNAgent.gamma'.")
-            text = render(map_leaves(value, lambda leaf, where=where: self._gin(leaf, where)))  # type: ignore[misc]
-            found += parse(f"{key} = {text}", lambda _, where=where: where)  # type: ignore[misc]
-        return found
+    def _statements(self, where: str, key: Any, value: Any) -> list[Statement]:
+        if not isinstance(key, str) or not _KEY.fullmatch(key):
+            raise ConfigError(f"{where}: a key must be a gin name, such as 'DQNAgent.gamma'.")
+        plain = map_leaves(value, _plain)
+        text = render(map_leaves(plain, lambda leaf: self._gin_value(where, key, leaf)))
+        return parse(f"{key} = {text}", lambda _: where)
 
-    def _gin(self, leaf: Any, where: str) -> Any:
+    def _gin_value(self, where: str, key: str, leaf: Any) -> Any:
         if isinstance(leaf, str) and _GIN_TEXT.fullmatch(leaf):
             return parse(f"a.b = {leaf}", lambda _: where)[0].value  # type: ignore[union-attr]
-        if callable(leaf) and not isinstance(leaf, keras.Layer):
-            return self._references[id(leaf)]
         if leaf is None or isinstance(leaf, bool | int | float | str | bytes):
             return leaf
-        raise ConfigError(
-            f"{where}: gin cannot hold a {type(leaf).__name__}. Give a number, text, a list of"
-            " them, or a function or class that makes it."
+        if not callable(leaf) or isinstance(leaf, keras.Layer):
+            raise ConfigError(
+                f"{where}: gin cannot hold a {type(leaf).__name__}. Give a number, text, a list of"
+                " them, or a function or class that makes it."
+            )
+        if configurable := registry.of(leaf):
+            return Reference(self._adopt(configurable))
+        name = getattr(leaf, "__name__", "")
+        if not name.isidentifier():  # a lambda or a partial
+            name = "make_env" if key.endswith("environment_fn") else key.rpartition(".")[2]
+        is_agent = inspect.isclass(leaf) and issubclass(leaf, Agent)
+        return Reference(self._copy(Entry(leaf, name, in_place=is_agent)))
+
+    def _provide(self, name: str) -> None:
+        """Takes a name from the caller's process, unless the run has it from elsewhere."""
+        with self._code.entered():
+            own = [c for c in registry.everything() if registry.is_users(c)]
+        brought = [c.selector for c in own if all(c is not each for each in self._known)]
+        brought += [f"{DEFINITIONS}.{each}" for each in self._entries]
+        if not any(f".{selector}".endswith(f".{name}") for selector in brought):
+            for configurable in self._known:
+                if f".{configurable.selector}".endswith(f".{name}"):
+                    self._adopt(configurable)
+
+    def _adopt(self, configurable: registry.Configurable) -> str:
+        """Makes sure that the run has this configurable. Returns its selector there."""
+        if not registry.is_users(configurable):
+            return str(configurable.selector)
+        target = configurable.wrapped
+        home = str(getattr(target, "__module__", None))
+        member = getattr(sys.modules.get(home), getattr(target, "__name__", ""), None)
+        if home != "__main__" and (member is configurable.wrapper or self._code.locate(home)):
+            self._import([Import(home, _WHERE)])
+            with self._code.entered():
+                if registry.is_selector(configurable.selector):
+                    self._imports.append(Import(home, _WHERE))
+                    return str(configurable.selector)
+        return self._copy(Entry.of(configurable))
+
+    def _copy(self, entry: Entry) -> str:
+        while self._entries.setdefault(entry.name, entry).target is not entry.target:
+            entry = entry._replace(name=f"{entry.name}_")
+        return f"{DEFINITIONS}.{entry.name}"
+
+    def _import(self, imports: Sequence[Import]) -> None:
+        with self._code.entered():
+            self._code.import_all(imports, self._folders)
+
+    def _define(self, bound: str) -> None:
+        """Adds a module with the copies, and with the games that the run names anywhere."""
+        entries = list(self._entries.values())
+        definitions = Definitions(entries, [])
+        self._code.add(definitions.modules)
+        text = b" ".join([bound.encode(), definitions.pickled, *self._code.sources.values()])
+        with self._code.entered():  # a game that the run's imports register needs no copy
+            kept = [s for game, s in self._games.items() if gymnasium.registry.get(game) is s]
+        games = [
+            _callable(spec) for spec in kept if spec.id.encode() in text and self._is_callers(spec)
+        ]
+        if not entries and not games:
+            return
+        definitions = Definitions(entries, games)
+        modules = definitions.modules | set(map(module_of_game, games))
+        source = definitions.source(filter(self._code.locate, modules))
+        self._code.define(DEFINITIONS, Path(f"{DEFINITIONS}.py"), source)
+        self._imports.append(Import(DEFINITIONS, _WHERE))
+
+    def _is_callers(self, game: Any) -> bool:
+        """Whether the caller registered it, where a library would do so in any process."""
+        module = module_of_game(game)
+        if module.startswith("gymnasium."):
+            return game.id not in inspect.getsource(gymnasium.envs)
+        return module == "__main__" or self._code.locate(module) is not None
+
+
+def _callable(game: Any) -> Any:
+    """A registration that needs no `__main__`."""
+    if isinstance(game.entry_point, str) and game.entry_point.startswith("__main__:"):
+        return replace(
+            game, entry_point=gymnasium.envs.registration.load_env_creator(game.entry_point)
         )
-
-    def define(self, config: Config) -> Definitions:
-        """Has `config` import a module with all the user's code that it refers to."""
-        definitions = Definitions()
-        selectors = [b.name for b in config.history]
-        selectors += [r.name for b in config.history for r in references(b.value)]
-        imported = {statement.module for statement in config.imports}
-        for c in filter(registry.is_users, map(registry.get, dict.fromkeys(selectors))):
-            if c.module == MODULE:
-                how = f"gin.external_configurable({c.name}, {c.name!r}, module={MODULE!r})"
-                if _is_agent(c.wrapped):
-                    how = f"gin.configurable({c.name!r}, module={MODULE!r})({c.name})"
-                definitions.define(c.name, self._adopted.get(c.name, c.wrapped), how)
-            elif c.wrapped.__module__ not in imported:
-                definitions.define(c.wrapped.__name__, c.wrapped)
-        definitions.add_games(config.game)
-        if definitions.text() != Definitions().text():
-            config.definitions = {f"{MODULE}.py": definitions.text().encode()}
-            modules = (*sorted(definitions.users_modules), MODULE)
-            config.imports += [Import(module, "runners.fit") for module in modules]
-        return definitions
+    return game
 
 
-def _is_agent(value: Any) -> bool:
-    return inspect.isclass(value) and issubclass(value, Agent)
-
-
-def _plain(value: Any) -> Any:
-    def plain(leaf: Any) -> Any:
-        if isinstance(leaf, np.ndarray | np.generic):
-            return leaf.tolist()
-        return os.fspath(leaf) if isinstance(leaf, os.PathLike) else leaf
-
-    return map_leaves(value, plain)
+def _plain(leaf: Any) -> Any:
+    if isinstance(leaf, np.ndarray | np.generic):
+        return leaf.tolist()
+    return os.fspath(leaf) if isinstance(leaf, os.PathLike) else leaf

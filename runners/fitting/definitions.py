@@ -1,192 +1,205 @@
-"""Writes what a script or a notebook defines as a module, with all that it needs from there."""
+"""Saves what a script or a notebook defines, as a module that holds a cloudpickle of it.
 
-import ast
-import builtins
-import contextlib
+A stored module calls `restore` and the helpers that its pickle names, so those names are a format.
+"""
+
+import base64
 import functools
+import hashlib
 import inspect
-import itertools
+import io
+import linecache
+import pickle
 import sys
-from collections import ChainMap
-from collections.abc import Mapping
-from pathlib import Path, PurePath
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from types import CodeType, ModuleType
+from typing import Any, NamedTuple
 
+import cloudpickle
+import gin
 import gymnasium
-import numpy as np
 
-from runners.config.user_modules import is_library
-from runners.fitting import source
-from runners.system.paths import PACKAGES
+from agents.errors import ConfigError
+from runners.config import registry
+from runners.config.user_modules import DEFINITIONS, FINGERPRINT, imported_by
 
-MODULE = "gimlet_definitions"
-MAX_VALUES = 100_000
-"""In an array that a definition reads."""
-
-
-class _Unwritable(Exception):
-    pass
+_PYTHON = "{}.{}".format(*sys.version_info)
+_CACHED = type(functools.cache(len))
+_INCIDENTAL = ("__firstlineno__", "__slotnames__", "__static_attributes__")
 
 
-def _importable(value: Any) -> tuple[str, str] | None:
-    """The module and the name that give `value` in any process."""
-    module, name = getattr(value, "__module__", None), getattr(value, "__name__", None)
-    if not isinstance(module, str) or not isinstance(name, str) or module in ("__main__", MODULE):
-        return None
-    paths = itertools.accumulate(module.split("."), "{}.{}".format)  # the shortest is public
-    found = (path for path in paths if getattr(sys.modules.get(path), name, None) is value)
-    return next(((path, name) for path in found), None)
+class Entry(NamedTuple):
+    """A function or a class, and how gin is to know it. `in_place` wraps its own constructor."""
+
+    target: Any
+    name: str
+    in_place: bool = False
+    allowlist: Sequence[str] | None = None
+    denylist: Sequence[str] | None = None
+
+    @classmethod
+    def of(cls, c: registry.Configurable) -> "Entry":
+        return cls(c.wrapped, c.name, c.wrapper is c.wrapped, c.allowlist, c.denylist)
+
+
+class _Pickler(cloudpickle.Pickler):
+    """Notes what it has copied, and which modules that needs."""
+
+    def __init__(self, file: io.BytesIO) -> None:
+        super().__init__(file)
+        self.modules: set[str] = set()
+        self.classes: list[type] = []
+        self.entries: list[Entry] = []
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, ModuleType):
+            self.modules.add(value.__name__)
+        if isinstance(value, CodeType):
+            self.modules.update(imported_by(value))
+            return self._reduce_code(value)
+        if isinstance(value, functools.cached_property):  # it holds a lock
+            return type(value), (value.func,), {"attrname": value.attrname}
+        if not callable(value):
+            return NotImplemented
+        if isinstance(value, _CACHED) and value.__module__ == "__main__":
+            reduced: Any = _cached, (value.__wrapped__, value.cache_parameters())
+        else:
+            reduced = super().reducer_override(value)
+        if reduced is NotImplemented:
+            self.modules.add(str(getattr(value, "__module__", None)))
+            return reduced
+        if (configurable := registry.of(value)) and configurable.wrapped is not value:
+            return _Configured, (), {"target": configurable.wrapped}
+        if configurable and registry.is_users(configurable):
+            self.entries.append(Entry.of(configurable))
+        if inspect.isclass(value) and len(reduced) > 2:
+            return self._reduce_class(value, *reduced)
+        return reduced
+
+    def _reduce_code(self, code: CodeType) -> Any:
+        """With its source, for tracebacks and AutoGraph."""
+        try:
+            lines, start = inspect.getsourcelines(code)
+        except OSError:
+            lines, start = [], 1
+        return _code, (self.dispatch_table[CodeType](code)[1], "\n" * (start - 1) + "".join(lines))
+
+    def _reduce_class(self, cls: Any, make: Any, arguments: Any, state: Any, *rest: Any) -> Any:
+        self.classes.append(cls)
+        members = {name: each for name, each in state[0].items() if name not in _INCIDENTAL}
+        # gin has wrapped the constructor, or the inherited one, and will do so again.
+        if getattr(constructor := members.get("__init__"), "__globals__", 0) is vars(gin.config):
+            members["__init__"] = constructor.__wrapped__  # type: ignore[union-attr]
+            if inspect.unwrap(members["__init__"]) is inspect.unwrap(super(cls, cls).__init__):
+                del members["__init__"]
+        # Without its tracking id, loading makes a new class, and leaves the caller's alone.
+        return make, (*arguments[:-2], None, arguments[-1]), (members, state[1]), *rest
+
+
+class _Fingerprinter(_Pickler):
+    """Leaves out what differs between two processes, or when a definition moves to another line."""
+
+    def persistent_id(self, value: Any) -> Any:
+        if type(value) is str:
+            return value.encode(errors="replace")  # equal ones may be one object, or two
+        return sorted(map(repr, value)) if type(value) in (set, frozenset) else None
+
+    def reducer_override(self, value: Any) -> Any:
+        reduced = super().reducer_override(value)
+        if inspect.isfunction(value) and reduced is not NotImplemented and len(reduced) > 3:
+            reduced[1][1].pop("__file__", None)
+            reduced[2][1].pop("_cloudpickle_submodules")  # those that happen to be imported
+        return reduced
+
+    def _reduce_code(self, code: CodeType) -> Any:
+        names = [*code.co_names, *code.co_varnames, *code.co_freevars]
+        return list, ([code.co_code, code.co_exceptiontable, [*code.co_consts], names],)
+
+
+class _Unpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        if module == "__main__":  # it would work in this process, and in no other
+            raise ConfigError(f"fit cannot save {name}. Move it to a module, and import it.")
+        return super().find_class(module, name)
+
+
+class _Configured:
+    """Stands for a function with `@gin.configurable`, which is registered once all has loaded."""
+
+    target: Any
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return registry.of(self.target).wrapper(*args, **kwargs)  # type: ignore[union-attr]
+
+
+def _code(arguments: tuple[Any, ...], source: str) -> CodeType:
+    name = f"<{DEFINITIONS} {hashlib.sha256(source.encode()).hexdigest()[:12]}>"
+    linecache.cache[name] = len(source), None, source.splitlines(keepends=True), name
+    return CodeType(*arguments).replace(co_filename=name)
+
+
+def _cached(function: Callable[..., Any], parameters: dict[str, Any]) -> Any:
+    return functools.lru_cache(**parameters)(function)
 
 
 class Definitions:
-    """The module so far.
+    """Functions, classes and Gymnasium registrations, as they are now.
 
     Attributes:
-      missing: what it needs and cannot hold, in words.
-      users_modules: those of the user's own modules that it imports.
+      modules: the names that they import.
+      fingerprint: a hash of their code, and of every value that it reads.
     """
 
-    def __init__(self) -> None:
-        self.missing: list[str] = []
-        self.users_modules: set[str] = set()
-        self._imports: set[str] = set()
-        self._blocks: list[str] = []
-        self._values: dict[str, Any] = {}
-        self._later: list[tuple[str, Any]] = []
+    def __init__(self, entries: list[Entry], games: list[Any]) -> None:
+        self.pickled, self.modules = _dump(_Pickler, entries, games)
+        self.fingerprint = hashlib.sha256(_dump(_Fingerprinter, entries, games)[0]).hexdigest()
 
-    def define(self, name: str, value: Any, then: str = "") -> None:
-        """Gives the module `name`, and after that the statement `then`."""
-        self._bind(name, value)
-        while self._later:
-            self._bind(*self._later.pop(0))
-        if then:
-            self._import("gin")
-            self._blocks.append(then)
+    def source(self, own_modules: Iterable[str]) -> bytes:
+        data = base64.encodebytes(self.pickled).decode()
+        lines = [
+            f"{FINGERPRINT}{self.fingerprint}",
+            '"""What runners.fit was given, as a cloudpickle, for other processes to open."""',
+            *(f"import {name}" for name in sorted(own_modules)),
+            f"from {__name__} import restore",
+            f'restore(globals(), {_PYTHON!r}, """\n{data}""")\n',
+        ]
+        return "\n".join(lines).encode()
 
-    def add_games(self, chosen: str) -> None:
-        """Registers those of the user's Gymnasium ids that are `chosen`, or that the code names."""
-        for game, spec in list(gymnasium.registry.items()):
-            entry = spec.entry_point
-            if isinstance(entry, str) and entry.startswith("__main__:"):
-                entry = getattr(sys.modules["__main__"], entry.partition(":")[2], None)
-            if callable(entry) and (game == chosen or repr(game) in self.text()):
-                call = functools.partial(
-                    gymnasium.register, game, entry, max_episode_steps=spec.max_episode_steps,
-                    kwargs=spec.kwargs,
-                )  # fmt: skip
-                self.define(name := f"_register_{len(self._values)}", call, f"{name}()")
 
-    def text(self) -> str:
-        parts = ['"""What runners.fit was given, so that other processes can open this run."""']
-        parts += ["\n".join(sorted(self._imports))]
-        if self.missing:
-            problem = (
-                f"This run needs {'; '.join(self.missing)}, which runners.fit could not save."
-                " Put that in the place of the `raise` in "
-            )
-            parts += [f"import agents\n\nraise agents.ConfigError({problem!r} + __file__)"]
-        return "\n\n".join([*parts, *self._blocks]) + "\n"
-
-    def _bind(self, name: str, value: Any) -> None:
-        if name in self._values:
-            if self._values[name] is not value and repr(self._values[name]) != repr(value):
-                self.missing.append(f"{name}, which means two things")
-            return
-        self._values[name] = value
+def _dump(kind: type[_Pickler], entries: list[Entry], games: list[Any]) -> tuple[bytes, set[str]]:
+    pickler = kind(file := io.BytesIO())
+    for item in (*entries, *games):
         try:
-            if inspect.ismodule(value):
-                self._import(value.__name__, name)
-            elif (found := _importable(value)) is not None:
-                self._note_module(found[0])
-                self._imports.add(f"from {found[0]} import {found[1]}{_as(found[1], name)}")
-            elif source.functions_of(value) if inspect.isroutine(value) else inspect.isclass(value):
-                self._copy(name, value)
-            else:
-                self._blocks.append(f"{name} = {self._expression(value)}")
-        except _Unwritable as error:
-            self.missing.append(f"{name} ({error})")
-
-    def _copy(self, name: str, value: Any) -> None:
-        if (tree := source.tree_of(value)) is None:
-            raise _Unwritable("its source is not at hand")
-        functions = source.functions_of(value)
-        if not isinstance(tree, ast.ClassDef):  # defaults are as they were when it was defined
-            self._restate(tree.args.defaults, functions[0].__defaults__ or ())
-        scope = _scope(value, functions)
-        if isinstance(tree, ast.ClassDef):
-            bases = zip(tree.bases, value.__bases__, strict=False)
-            scope = ChainMap({n.id: base for n, base in bases if isinstance(n, ast.Name)}, scope)  # type: ignore[arg-type]
-        own = name if isinstance(tree, ast.Lambda) else tree.name
-        text = f"{name} = " * isinstance(tree, ast.Lambda) + ast.unparse(tree)
-        if own != name:
-            self._bind(own, value)
-            self._blocks.append(f"{name} = {own}")
-            return
-        for needed, at_once in source.names_in(text):
-            if needed in scope and inspect.isclass(scope[needed]) and not at_once:
-                self._later.append((needed, scope[needed]))  # it may descend from this one
-            elif needed in scope and not needed.startswith("__"):
-                self._bind(needed, scope[needed])
-            elif needed not in (*self._values, *vars(builtins)) and not needed.startswith("__"):
-                self.missing.append(f"{needed}, which {name} reads")
-        self._blocks.append(f"\n{text}\n")
-
-    def _restate(self, nodes: list[ast.expr], values: tuple[Any, ...]) -> None:
-        nodes[:] = [ast.parse(self._expression(value), mode="eval").body for value in values]
-
-    def _expression(self, value: Any) -> str:
-        text, kind = self._expression, type(value)
-        if value is None or kind in (bool, int, str, bytes, range):
-            return repr(value)
-        if kind is float:
-            return repr(value) if np.isfinite(value) else f"float('{value}')"
-        if kind in (list, tuple, set, frozenset):
-            items = [text(item) for item in value]
-            items = items if kind in (list, tuple) else sorted(items)
-            return f"{kind.__name__ * (kind is not list)}([{', '.join(items)}])"
-        if kind is dict:
-            return f"{{{', '.join(f'{text(k)}: {text(v)}' for k, v in value.items())}}}"
-        if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biuf":
-            if value.size > MAX_VALUES:
-                raise _Unwritable(f"an array of over {MAX_VALUES:,} values")
-            self._import("numpy")
-            array = f"numpy.array({text(value.tolist())}, {value.dtype.name!r})"
-            return array + "[()]" * isinstance(value, np.generic)
-        if isinstance(value, PurePath):
-            self._import("pathlib")
-            return f"pathlib.Path({str(value)!r})"
-        if kind is functools.partial:
-            self._import("functools")
-            arguments = [*map(text, (value.func, *value.args)), f"**{text(value.keywords)}"]
-            return f"functools.partial({', '.join(arguments)})"
-        if inspect.isroutine(value) and not inspect.ismethod(value) or inspect.isclass(value):
-            name = value.__name__ if value.__name__.isidentifier() else f"_{len(self._values)}"
-            self._bind(name, value)
-            return name
-        raise _Unwritable(f"a {kind.__name__}")
-
-    def _import(self, module: str, name: str | None = None) -> None:
-        self._note_module(module)
-        self._imports.add(f"import {module}{_as(module, name or module)}")
-
-    def _note_module(self, module: str) -> None:
-        file = getattr(sys.modules.get(module), "__file__", None)
-        if file and module.partition(".")[0] not in PACKAGES and not is_library(Path(file)):
-            self.users_modules.add(module)
+            pickler.dump(item)
+        except (TypeError, ValueError, pickle.PicklingError) as error:
+            raise ConfigError(
+                f"fit cannot save {item.name}, since it reads something that cannot be copied"
+                f" ({error}). Make that inside the function or the constructor, or in a module."
+            ) from None
+    given = [entry.target for entry in entries]
+    found = [entry for entry in pickler.entries if all(entry.target is not t for t in given)]
+    pickler.dump(([*entries, *found], games, pickler.classes))
+    return file.getvalue(), pickler.modules
 
 
-def _as(original: str, name: str) -> str:
-    return f" as {name}" * (name != original)
-
-
-def _scope(value: Any, functions: list[Any]) -> Mapping[str, Any]:
-    """What the names in a definition mean: its closures, and then its module."""
-    closed = {}
-    for function in functions:
-        for name, cell in zip(
-            function.__code__.co_freevars, function.__closure__ or (), strict=True
-        ):
-            with contextlib.suppress(ValueError):  # not yet assigned
-                closed[name] = cell.cell_contents
-    module = functions[0].__globals__ if functions else vars(sys.modules[value.__module__])
-    return ChainMap(closed, module)
+def restore(namespace: dict[str, Any], python: str, data: str) -> None:
+    """Fills the stored module with copies of the definitions, and registers them."""
+    if python != _PYTHON:
+        raise ConfigError(
+            f"{namespace['__file__']} holds a notebook's code as Python {python} compiled it. Open"
+            f" this run with Python {python}."
+        )
+    unpickler = _Unpickler(file := io.BytesIO(pickled := base64.b64decode(data)))
+    while file.tell() < len(pickled):  # the last one gathers the others
+        last = unpickler.load()
+    entries, games, classes = last
+    for cls in classes:  # a checkpoint names an object's class by its module
+        cls.__module__, cls.__qualname__ = DEFINITIONS, cls.__name__
+        namespace[cls.__name__] = cls
+    for entry in sorted(entries, key=lambda each: len(getattr(each.target, "__mro__", ()))):
+        options = entry.name, DEFINITIONS, entry.allowlist, entry.denylist
+        if entry.in_place:
+            gin.configurable(*options)(entry.target)
+        else:
+            gin.external_configurable(entry.target, *options)
+    gymnasium.registry.update({game.id: game for game in games})

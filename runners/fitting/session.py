@@ -2,38 +2,35 @@
 
 import contextlib
 import hashlib
+import importlib
+import inspect
 import math
 import os
 import signal
 import sys
-import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import gin
+import numpy as np
 
 from agents.errors import ConfigError
 from runners.config.bindings import Config
+from runners.config.isolation import IsolatedCode
+from runners.config.syntax import map_leaves
+from runners.config.user_modules import DEFINITIONS, module_name
 from runners.fitting.arguments import Arguments
 from runners.run.experiment import Experiment, default_base_dir
 from runners.run.lifecycle import Request, train_config
 from runners.run.loading import Run
 from runners.storage.folder import RunFolder
-from runners.system import global_generators
-from runners.system.messages import warn
+from runners.system import global_generators, runtime
+from runners.system.messages import note
 from runners.system.paths import local_path
 
 Callback = Callable[[dict[str, float], Any], Any]
-
-
-class _Fitted(Run):
-    """Its agent is of the caller's own classes, and not of their saved copies."""
-
-    arguments: Arguments
-
-    def _users_code(self, folder: Path) -> contextlib.AbstractContextManager[Any]:
-        return self.arguments.registered()
 
 
 @contextlib.contextmanager
@@ -56,7 +53,7 @@ def _path(name: str, value: Any) -> Path | None:
         raise ConfigError(f"{name}=: {error}.") from None
 
 
-def _arguments(bindings: Any, env: Any, agent: Any, game: Any) -> Arguments:
+def _values(bindings: Any, env: Any, agent: Any, game: Any) -> dict[str, tuple[Any, Any]]:
     if not isinstance(bindings, Mapping):
         raise ConfigError("bindings must be a dict, such as {'DQNAgent.gamma': 0.9}.")
     values = {f"bindings[{key!r}]": (key, value) for key, value in bindings.items()}
@@ -71,53 +68,112 @@ def _arguments(bindings: Any, env: Any, agent: Any, game: Any) -> Arguments:
         values["env="] = "Runner.create_environment_fn", env
     if agent is not None:
         values["agent="] = "create_agent.agent", agent
-    return Arguments(values)
+    return values
 
 
 def fit(
-    gin_files: Any, bindings: Any, game: Any, env: Any, agent: Any, seed: Any, base_dir: Any,
-    callbacks: Any, init_from: Any, accept_changes: bool,
-) -> Run:  # fmt: skip
+    gin_files: Any,
+    bindings: Any,
+    game: Any,
+    env: Any,
+    agent: Any,
+    seed: Any,
+    base_dir: Any,
+    callbacks: Any,
+    init_from: Any,
+    accept_changes: bool,
+    trust_code: bool,
+) -> Run:
     files, watchers = _listed(gin_files), _listed(callbacks or ())
     if not all(isinstance(file, str | os.PathLike) for file in files):
         raise ConfigError("fit takes a gin file first, such as 'd3qn.gin', or a list of them.")
     if not all(map(callable, watchers)):
         raise ConfigError("callbacks= takes functions of an iteration's row and the agent.")
-    arguments = _arguments({} if bindings is None else bindings, env, agent, game)
+    values = _values({} if bindings is None else bindings, env, agent, game)
     folder, start = _path("base_dir", base_dir), _path("init_from", init_from)
-    with _keeping_generators(), arguments.registered(), contextlib.ExitStack() as undo:
+    code = IsolatedCode(trust_code)
+    with _keeping_generators(), contextlib.ExitStack() as undo:
         undo.callback(gin.clear_config)
-        config = Config(files, arguments.statements(), game)
+        config = Arguments(files, code).config(values, game)
+        undo.enter_context(code.entered())
+        _refuse_altered_modules(code)
         if seed is not None:
             config.bind("Runner.seed", int(seed) if hasattr(seed, "dtype") else seed, "seed=")
-        missing = arguments.define(config).missing
-        for each in missing:
-            warn(f"fit cannot save {each}. Another process will need it, to open this run.")
-        # Other code is another run, and code that cannot be read may be any.
-        code = b"".join(config.definitions.values()) + uuid.uuid4().bytes * bool(missing)
-        if code:
-            config.fingerprint = hashlib.sha256(config.fingerprint.encode() + code).hexdigest()
+        if definitions := code.digests().get(f"{DEFINITIONS}.py"):  # they are arguments too
+            config.fingerprint = hashlib.sha256(
+                f"{config.fingerprint}{definitions}".encode()
+            ).hexdigest()
         folder = folder or default_base_dir(files, config, start)
+        _settle_threads(config, RunFolder(folder))
         request = Request(
-            files, base_dir=folder, init_from=start, accept_changes=accept_changes,
+            files,
+            base_dir=folder,
+            init_from=start,
+            accept_changes=accept_changes,
             command=["runners.fit", *sys.argv],
-        )  # fmt: skip
-        status = train_config(config, request, lambda *given: _stops(watchers, *given))
+        )
+        status = train_config(config, request, lambda *given: _stops(watchers, code, *given))
     if status:  # it has saved, and now the signal does what it would have done
         signal.raise_signal(status - 128)
         raise KeyboardInterrupt
-    saved = {file.name: file.read_bytes() for file in RunFolder(folder).modules_path.glob("*.py")}
-    if not config.definitions or not config.definitions.items() <= saved.items():
-        return Run(folder.absolute())
-    run = _Fitted(folder.absolute())
-    run.arguments = arguments
-    return run
+    return Run(folder.absolute(), trust_code=trust_code)
 
 
-def _stops(callbacks: Sequence[Callback], row: dict[str, Any], experiment: Experiment) -> bool:
+def _refuse_altered_modules(code: IsolatedCode) -> None:
+    """The run imports a module from its file, and would pass over what the caller has set in it."""
+    for file, path in list(code.paths.items()):
+        if (callers := code.outside.modules.get(name := module_name(file))) is None:
+            continue
+        theirs, written = _settings_of(callers), _settings_of(importlib.import_module(name))
+        for key in sorted(theirs.keys() & written.keys()):
+            if theirs[key] != written[key]:
+                raise ConfigError(
+                    f"{name}.{key} is {theirs[key]:.60} in this process, and {written[key]:.60} in"
+                    f" {path}, which is what fit trains. Make it a gin parameter, or an argument"
+                    " of a function that you pass. If you have edited the file, restart Python."
+                )
+
+
+def _settings_of(module: ModuleType) -> dict[str, str]:
+    """The values in a module and in its classes, and the names of their functions, as text."""
+    members = dict(vars(module))
+    for name, value in vars(module).items():
+        if inspect.isclass(value) and value.__module__ == module.__name__:
+            members |= {f"{name}.{key}": each for key, each in vars(value).items()}
+    return {
+        name: str(map_leaves(value, _described))
+        for name, value in members.items()
+        if not name.endswith("__")
+    }
+
+
+def _described(value: Any) -> Any:
+    if value is None or isinstance(value, int | float | str | bytes | os.PathLike):
+        return value
+    if isinstance(value, np.ndarray | np.generic) and value.dtype != object:
+        return value.tolist()
+    return getattr(value, "__qualname__", type(value).__qualname__)
+
+
+def _settle_threads(config: Config, folder: RunFolder) -> None:
+    """TensorFlow takes its threads once. The run records those that it really has."""
+    threads = runtime.threads_taken()
+    if threads is None or (folder.record() and folder.is_finished()):
+        return
+    if (asked := config.value("Runner.threads")) not in (None, threads):
+        note(f"TensorFlow has started on {threads} threads, so the run has those, and not {asked}.")
+    config.bind("Runner.threads", threads, "this process")
+
+
+def _stops(
+    callbacks: Sequence[Callback], code: IsolatedCode, row: dict[str, Any], experiment: Experiment
+) -> bool:
+    if not callbacks:
+        return False
     numbers = {name: math.nan if value is None else value for name, value in row.items()}
+    code.leave()  # a callback is the caller's code, among the caller's modules
     with _keeping_generators():
         answers = [bool(callback(dict(numbers), experiment.agent)) for callback in callbacks]
-    if callbacks:  # one may have opened another run
-        experiment.config.apply()
+    code.enter()
+    experiment.config.apply()  # one may have opened another run
     return any(answers)

@@ -12,7 +12,6 @@ from absl import logging
 
 from agents.errors import ConfigError
 from agents.task import Task
-from runners.config import user_modules
 from runners.config.audit import Audit, config_text
 from runners.config.bindings import Config
 from runners.config.changes import FREE
@@ -87,7 +86,7 @@ class Experiment:
         self.notes = [*config.notes, *audit.refuse_unused(), *audit.refuse_idle()]
         self.settings = audit.settings() | {"Runner.device": repr(devices.kind())}
         self.defaults = {short_key(b) for b in audit.in_effect.values() if not b.where}
-        self.modules = user_modules.sources(config.imports, config.folders) | config.definitions
+        self.modules = dict(sorted(config.code.sources.items()))
         self.tracker = Tracker(self.agent, "agent")
         logging.debug("The settings in effect:\n%s", self.config_text)
 

@@ -63,7 +63,7 @@ def identify(experiment: "Experiment") -> Identity:
     # A resume needs no dataset, since the replay holds it.
     if (dataset := experiment.runner.dataset) and (folder := datasets.folder_of(dataset)).exists():
         data[DATASET] = _digest(folder)
-    code = {name: hashlib.sha256(text).hexdigest() for name, text in experiment.modules.items()}
+    code = experiment.config.code.digests()
     return Identity(experiment.settings, code, data, frozenset(experiment.defaults))
 
 

@@ -11,6 +11,7 @@ from agents.errors import ConfigError, StateMismatch
 from runners.config.bindings import Config
 from runners.config.changes import Change, differences
 from runners.config.releases import implied_by
+from runners.config.user_modules import Code
 from runners.run import memory, provenance
 from runners.run.experiment import Experiment, default_base_dir
 from runners.run.identity import Identity, identify
@@ -37,12 +38,14 @@ class Request:
     dry_run: bool = False
     eager: bool = False
     accept_changes: bool = False
+    trust_code: bool = False
     command: Sequence[str] = ()
 
 
 def train(request: Request) -> int:
     """Returns the exit status."""
-    config = Config(request.gin_files, request.gin_bindings, request.game, request.seed)
+    code = Code(request.trust_code)
+    config = Config(request.gin_files, request.gin_bindings, request.game, request.seed, code=code)
     return train_config(config, request)
 
 
@@ -61,6 +64,7 @@ def train_config(config: Config, request: Request, stops: Watcher | None = None)
     with warnings_to(early.append):
         source = _initialise(experiment, request.init_from, folder, record)
     identity = identify(experiment)
+    config.code.sealed = True
     experiment.warnings += memory.check(experiment, resuming=record is not None)
     if experiment.task.offline and record is None:
         experiment.learned = Dataset(experiment).learned
@@ -121,6 +125,11 @@ def _resume(
         _rebuild_files(experiment, folder, saved["logs"])
         if changes:
             note(f"Its results are from before these changes: {_listed(changes)}.")
+        else:
+            recorded = folder.require_record().get("modules", {})
+            folder.write_modules(
+                {n: text for n, text in experiment.modules.items() if n in recorded}
+            )
         say(
             f"The run in {folder.path} is already finished, after {done} iterations. A larger"
             " Runner.num_iterations extends it."

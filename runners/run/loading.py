@@ -11,12 +11,12 @@ import numpy as np
 
 from agents.errors import ConfigError
 from agents.task import Actor, Stream
-from runners.config.files import read_statements
 from runners.config.releases import implied_by
 from runners.config.syntax import Binding, references, render
 from runners.run.weights import load_weights
 from runners.storage.curves import Table, read_episodes, read_iterations
 from runners.storage.folder import RunFolder
+from runners.system.messages import note
 from runners.system.paths import user_path
 
 if TYPE_CHECKING:
@@ -25,13 +25,14 @@ if TYPE_CHECKING:
     from agents.deterministic import Deterministic
     from agents.protocol import Agent
     from runners.config.bindings import Config
+    from runners.config.isolation import IsolatedCode
     from runners.run.experiment import Experiment
 
 
 class Run:
     """What `runners.load` returns. Only `policy`, `agent` and `experiment` start TensorFlow.
 
-    They also import the copies of the user's modules in the folder, so open only runs you trust.
+    They also import the folder's copies of the user's modules, which beat any later edits.
 
     Attributes:
       path: the run folder.
@@ -40,24 +41,29 @@ class Run:
     """
 
     def __init__(
-        self, base_dir: str | os.PathLike[str], best: bool = False, owns_process: bool = False
+        self,
+        base_dir: str | os.PathLike[str],
+        best: bool = False,
+        owns_process: bool = False,
+        trust_code: bool = False,
     ) -> None:
         self.path = user_path(base_dir)
         self._folder = RunFolder(self.path)
         self._best = best
         self._owns_process = owns_process
+        self._trust_code = trust_code
         self.info = self._folder.require_record()
         self.overrides: dict[str, Any] = {}
 
     @functools.cached_property
     def config(self) -> dict[str, Any]:
         """Every setting, such as `config['DQNAgent.gamma']`. A reference stays gin text."""
-        bindings = [s for s in read_statements(self._folder.config_path) if isinstance(s, Binding)]
+        bindings = [s for s in self._folder.statements() if isinstance(s, Binding)]
         return {b.key: render(b.value) if references(b.value) else b.value for b in bindings}
 
     @property
     def config_text(self) -> str:
-        return self._folder.config_path.read_text(encoding="utf-8")
+        return self._folder.config_text()
 
     @property
     def episodes(self) -> Table:
@@ -74,9 +80,11 @@ class Run:
         """The run's agent, with the policy's weights. This replaces gin's global bindings."""
         from runners.run.experiment import Experiment
 
+        if self._folder.config_was_edited():
+            note(f"{self._folder.config_path} was edited. The run keeps the settings that it had.")
         with self._config() as config:
             experiment = Experiment(config, owns_process=self._owns_process)
-        load_weights(experiment, self._folder, self._best)
+            load_weights(experiment, self._folder, self._best)
         return experiment
 
     def environment(self, render_mode: str | None = None) -> "gymnasium.Env":
@@ -97,19 +105,25 @@ class Run:
     def _config(self) -> Iterator["Config"]:
         from runners.config.bindings import Config
 
-        folder = self._folder.modules_path.absolute()
-        with self._users_code(folder):
-            config = Config([str(self._folder.config_path)], module_folders=[folder, Path.cwd()])
+        folder, code = self._folder, self._code
+        with code.entered():
+            folders = [folder.modules_path.absolute(), Path.cwd()]
+            config = Config([], folder.statements(), module_folders=folders, code=code)
             config.assume(implied_by(self.info))
             if config.value("Runner.device") == "gpu":  # this machine may have none
                 config.bind("Runner.device", "auto", str(self.path))
             yield config.with_bindings(self.overrides, str(self.path))
 
-    def _users_code(self, folder: Path) -> contextlib.AbstractContextManager[Any]:
-        """The code that was trained beats the user's later edits."""
-        from runners.config import copies
+    @functools.cached_property
+    def _code(self) -> "IsolatedCode":
+        from runners.config.isolation import IsolatedCode
 
-        return copies.preferred(folder)
+        code = IsolatedCode(self._trust_code, self._folder.modules_path)
+        for file in self.info.get("modules", {}):
+            code.set_aside(file.partition("/")[0].removesuffix(".py"))
+        if self._owns_process:
+            code.enter()
+        return code
 
     @property
     def agent(self) -> "Agent":

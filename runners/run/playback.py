@@ -131,10 +131,16 @@ def _render(env: gymnasium.Env) -> np.ndarray:
 
 
 def evaluate(
-    base_dir: Path, best: bool, episodes: int, seed: int | None, video: Path | None, render: bool
+    base_dir: Path,
+    best: bool,
+    episodes: int,
+    seed: int | None,
+    video: Path | None,
+    render: bool,
+    trust_code: bool = False,
 ) -> None:
     """Prints the return of each episode, and their mean."""
-    run = Run(base_dir, best, owns_process=True)
+    run = Run(base_dir, best, owns_process=True, trust_code=trust_code)
     check_outputs(video, render)
     seed = run.experiment.runner.seed if seed is None else seed
     global_generators.seed(seed)

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from agents.errors import ConfigError, RunError
+from runners.config import trust
 from runners.config.files import read_statements
 from runners.config.releases import implied_by
 from runners.config.syntax import Binding, Statement, parse, render
@@ -101,6 +102,11 @@ class RunFolder:
             return "\n".join(lines) + "\n"
         return self.config_path.read_text(encoding="utf-8")
 
+    def config_was_edited(self) -> bool:
+        if "config" not in self.require_record() or not self.config_path.exists():
+            return False
+        return self.config_path.read_bytes().split() != self.config_text().encode().split()
+
     def statements(self) -> list[Statement]:
         if "config" not in self.require_record():
             return read_statements(self.config_path)
@@ -150,6 +156,7 @@ class RunFolder:
                 version = hashlib.sha256(earlier).hexdigest()[:12]
                 ensure_contents(self.path / EARLIER_MODULES / version / name, earlier)
             ensure_contents(path, source)
+            trust.remember(source)
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:

@@ -57,6 +57,20 @@ def _keep_freed_memory() -> None:
         mallopt(_M_TRIM_THRESHOLD, 512 << 20)
 
 
+def threads_taken() -> int | None:
+    """The threads that TensorFlow runs on for good, or None if it has not started."""
+    import tensorflow as tf
+
+    threading = tf.config.threading
+    asked: int = threading.get_intra_op_parallelism_threads()
+    try:
+        threading.set_intra_op_parallelism_threads(asked + 1)
+    except RuntimeError:
+        return asked or machine.cores()
+    threading.set_intra_op_parallelism_threads(asked)
+    return None
+
+
 def start(
     threads: int, eager: bool = False, tf32: bool = True, device: devices.Wish = "auto"
 ) -> list[str]:

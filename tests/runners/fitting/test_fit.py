@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 
 import gin
 import gymnasium
@@ -16,9 +17,8 @@ import tensorflow as tf
 import runners
 from agents import ConfigError, DQNAgent
 from runners.config import registry
-from runners.fitting.definitions import Definitions
 from tests.processes import ROOT, Command, outcome
-from tests.support import TINY_DQN, assert_refused, train_well
+from tests.support import TINY_DQN, train_well
 
 TINY = {key: eval(value) for key, value in (line.split(" = ") for line in TINY_DQN)}
 TINY["Runner.threads"] = 1
@@ -70,33 +70,43 @@ def corridor_and_agent(length):
     return lambda: Corridor(), Halving
 
 
+@pytest.mark.slow
 def test_another_process_opens_a_run_whose_code_is_in_no_module(tmp_path):
     make, agent = corridor_and_agent(7)
     bindings = TINY | {"Halving.share": 0.25}
     run = runners.fit("cartpole.gin", bindings, env=make, agent=agent, base_dir=tmp_path / "a")
-    assert isinstance(run.agent, agent) and run.agent.share == 0.25
+    assert (type(run.agent).__name__, run.agent.share) == ("Halving", 0.25)
     assert "7 steps" in Command("evaluate", [f"--base_dir={run.path}"], tmp_path).succeed()
     train_well(run.path / "config.gin", tmp_path / "b", cwd=tmp_path)
     assert outcome(tmp_path / "b") == outcome(tmp_path / "a")
-    assert runners.load(run.path).agent.share == 0.25
 
 
-@pytest.mark.slow
-def test_other_code_gets_another_default_folder(tmp_path, monkeypatch):
+def test_each_call_trains_the_definitions_as_they_are_then(tmp_path, monkeypatch):
+    class Job(gymnasium.Env):
+        observation_space = gymnasium.spaces.Box(0, 1, (1,))
+        action_space = gymnasium.spaces.Discrete(2)
+        wage, visits = 0.0, []
+
+        def reset(self, seed=None, options=None):
+            self.visits.append(seed)
+            return np.zeros(1, np.float32), {}
+
+        def step(self, action):
+            return np.zeros(1, np.float32), self.wage, True, False, {}
+
     monkeypatch.chdir(tmp_path)
-    runs = [runners.fit("cartpole.gin", TINY, env=corridor_and_agent(n)[0]) for n in (3, 4, 3)]
-    assert [set(run.episodes["length"]) for run in runs] == [{3}, {4}, {3}]
+    runs, bindings = [], {"Runner.num_iterations": 1, "EvolutionAgent.population_size": 2}
+    for Job.wage in (1.0, 7.0, 1.0):
+        runs.append(runners.fit("es.gin", bindings, env=Job))
+    assert [set(run.episodes["return"]) for run in runs] == [{1}, {7}, {1}]
     assert runs[0].path == runs[2].path
+    assert runs[1].environment().wage == 7 and (Job.wage, Job.visits) == (1, [])
 
 
-def test_what_cannot_be_saved_is_named(tmp_path, capsys):
-    rng = np.random.default_rng(0)
-    make = lambda: rng and gymnasium.make("CartPole-v1")  # noqa: E731
-    run = runners.fit("cartpole.gin", TINY, env=make, base_dir=tmp_path / "a")
-    assert "cannot save rng (a Generator)" in capsys.readouterr().err
-    assert run.policy([0, 0, 0, 0]) in (0, 1)
-    result = Command("evaluate", [f"--base_dir={run.path}"], tmp_path).wait()
-    assert_refused(result, "needs rng (a Generator)", "gimlet_definitions.py")
+def test_what_cannot_be_saved_is_refused(tmp_path):
+    lock = threading.Lock()
+    with pytest.raises(ConfigError, match="cannot save make_env, .*lock"):
+        runners.fit("cartpole.gin", env=lambda: lock, base_dir=tmp_path)
 
 
 def test_callbacks_watch_and_stop_and_an_interrupt_saves(tmp_path):
@@ -141,52 +151,74 @@ def test_a_mistake_raises_config_error_and_writes_nothing(arguments, phrase, tmp
     assert not list(tmp_path.iterdir()) and runners.ConfigError is ConfigError
 
 
-def test_a_definition_brings_what_it_reads():
-    table, scale = {"a": (1, np.float32(2.5), {math.inf})}, 3
-
-    class Base:
-        def other(self):
-            return Sub()
-
-    class Sub(Base):
-        size = 2
-
-    functions = [lambda n=n: (n * scale, table, Base().other().size) for n in (1, 2)]
-    pair = [lambda: "first", functools.partial(lambda x: x, x="second")]
-    definitions, names = Definitions(), {"__name__": "copy"}
-    definitions.define("both", [functions[0], *pair])
-    exec(definitions.text(), names)
-    assert [each() for each in names["both"]] == [(3, table, 2), "first", "second"]
-
-
 SCRIPT = """
-import gin, gymnasium, keras, runners
+import dataclasses, functools, gin, gymnasium, keras, runners, tensorflow as tf
 from agents import PPOAgent
 from helper import WIDTH, make_pole
 
-@gin.configurable(denylist=["observations"])
-def wide(observations, factor=1):
-    return keras.layers.Dense(WIDTH * factor)(observations)
+class Twice(keras.layers.Layer):
+    def call(self, x):
+        return 2 * x
 
-class Mine(PPOAgent):
-    pass
+@gin.configurable
+@functools.lru_cache
+def width(factor=1):
+    return WIDTH * factor
+
+@gin.configurable(denylist=["observations"])
+def wide(observations, kind="relu"):
+    assert kind in {"relu", "tanh", "elu"}
+    return Twice()(keras.layers.Dense(width(), kind)(observations))
+
+@tf.function
+def bounded(loss):
+    return tf.minimum(loss, 9.0)
+
+@dataclasses.dataclass
+class Visit:
+    step: int
+
+@gin.configurable
+class Base(PPOAgent):
+    def __init__(self, *args, limit=1.0, **kwargs):
+        super().__init__(*args, **kwargs)
+        self.limit, self.visits = limit, []
+
+    def end_iteration(self):
+        super().end_iteration()
+        self.visits.append(Visit(self.steps))
+
+class Mine(Base):
+    def _policy_loss(self, batch, ratios, advantages):
+        loss = bounded(super()._policy_loss(batch, ratios, advantages))
+        if tf.reduce_max(loss) > self.limit:  # AutoGraph needs the source
+            loss = loss / 2
+        return loss
 
 gymnasium.register("Mine-v0", lambda: make_pole(), max_episode_steps=3)
-bindings = {"Runner.num_iterations": 1, "Runner.training_steps": 512, "wide.factor": 2}
-bindings["actor_critic_network.torso"] = "@wide"
-runners.fit("ppo.gin", bindings, game="Mine-v0", agent=Mine, base_dir="run")
+bindings = {"Runner.num_iterations": 1, "Runner.training_steps": 512, "width.factor": 2}
+bindings |= {"actor_critic_network.torso": "@wide", "Base.limit": 4.0, "wide.kind": "tanh"}
+run = runners.fit("ppo.gin", bindings, game="Mine-v0", agent=Mine)
+print(run.agent.limit, run.agent.policy_network.weights[0].shape, run.path)
 """
 
 
 @pytest.mark.slow
-def test_a_script_with_a_module_beside_it(tmp_path):
+def test_a_script_resumes_its_run_and_the_run_stands_alone(tmp_path):
     (code := tmp_path / "code").mkdir()
-    (code / "script.py").write_text(SCRIPT)
     helper = "import gymnasium\nWIDTH = 5\ndef make_pole(): return gymnasium.make('CartPole-v1')"
     (code / "helper.py").write_text(helper)
-    subprocess.run([sys.executable, code / "script.py"], cwd=tmp_path, check=True)
+    longer = "# on other lines\n" + SCRIPT.replace('iterations": 1', 'iterations": 2')
+    for script in (SCRIPT, longer):
+        (code / "script.py").write_text(script)
+        output = subprocess.check_output(
+            [sys.executable, code / "script.py"], cwd=tmp_path, text=True
+        )
+    assert "resuming at step 512" in output and "4.0 (4, 10)" in output
     code.rename(tmp_path / "gone")
-    assert "3 steps" in Command("evaluate", ["--base_dir=run"], tmp_path).succeed()
+    assert (
+        "3 steps" in Command("evaluate", [f"--base_dir={output.split()[-1]}"], tmp_path).succeed()
+    )
 
 
 @pytest.mark.slow

@@ -43,12 +43,9 @@ def train_twin(tmp_path):
 def test_each_loaded_run_has_its_own_module_and_the_users_stays(train_twin, tmp_path):
     for version in (1, 2, 3):
         train_twin(str(version), version=version)
-    for _ in range(2):  # with the user's own module imported, and then without
-        loaded = [runners.load(tmp_path / name).agent for name in "12"]
-        assert [agent.version for agent in loaded] == [1, 2]
-        if "modules" not in sys.modules["twin"].__file__:
-            assert importlib.import_module("twin").Twin is registry.find("Twin", "").wrapped
-            assert sys.modules.pop("twin").Twin.version == 3
+    assert [runners.load(tmp_path / name).agent.version for name in "12"] == [1, 2]
+    assert importlib.import_module("twin").Twin is registry.find("Twin", "").wrapped
+    assert sys.modules["twin"].Twin.version == 3
 
 
 @pytest.mark.slow

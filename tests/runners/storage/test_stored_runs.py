@@ -26,11 +26,13 @@ def test_there_is_one_for_each_family():
 def test_a_stored_run_evaluates_and_resumes(stored, tmp_path):
     folder = shutil.copytree(stored, tmp_path / "run")
     expected = json.loads(stored.with_suffix(".json").read_text())
-    output = Command("evaluate", [f"--base_dir={folder}", "--best", "--episodes=1"]).succeed()
+    output = Command(
+        "evaluate", [f"--base_dir={folder}", "--best", "--episodes=1", "--trust_code"]
+    ).succeed()
     assert "(1 episodes)" in output
     assert (
         f"resuming at step {expected['stopped_at']:,}"
-        in train_well(folder / "config.gin", folder).stdout
+        in train_well(folder / "config.gin", folder, flags=["--trust_code"]).stdout
     )
     assert (folder / "episodes.csv").read_bytes().startswith((stored / "episodes.csv").read_bytes())
     # The unbroken run's final weights, from that release, up to another processor's rounding.
@@ -39,7 +41,7 @@ def test_a_stored_run_evaluates_and_resumes(stored, tmp_path):
 
 
 def test_a_run_that_an_earlier_release_misread_goes_on_as_it_was_trained():
-    run = runners.load(DATA / "format1/images")  # its pixels are floats, with 4 channels first
+    run = runners.load(DATA / "format1/images", trust_code=True)  # floats, with 4 channels first
     scale, convolution = run.agent.online_network.layers[1:3]
     assert (scale.factor, convolution.kernel.shape[2]) == (1 / 255, 10)
-    assert not runners.load(DATA / "format1/batch_norm").agent.training_mode
+    assert not runners.load(DATA / "format1/batch_norm", trust_code=True).agent.training_mode
