@@ -1,9 +1,10 @@
 """One environment that plays episode after episode, and can be brought back to any step.
 
 Few environments can save themselves, and ALE's saved state is inexact. So the state here is a
-seed and the actions taken since: replaying them is exact for any seeded environment.
+seed, what had outlasted the episodes before it, and the actions taken since.
 """
 
+import contextlib
 import math
 import zlib
 from collections.abc import Callable
@@ -14,7 +15,7 @@ import numpy as np
 
 from agents.errors import ConfigError
 from agents.task import Observations, seed_sequence
-from runners.environments import conduct, parts, wrappers
+from runners.environments import conduct, lasting, parts, wrappers
 from runners.environments.adapter import Adapter
 
 RESEED_STEPS = 2000
@@ -56,12 +57,10 @@ class Player:
         learned: wrappers.State | None = None,
         frozen: bool = False,
     ) -> None:
-        self.env = make()
-        if frozen:
-            wrappers.freeze(self.env)
-        self.learning = wrappers.Learning(self.env)
+        self._make, self._frozen = make, frozen
+        self._open()
         self.learning.write(learned or {})
-        self._meter = wrappers.meter(self.env)
+        self._classes: lasting.ClassState | None = None
         self._adapter = Adapter.of(self.env)
         space = self._adapter.observation_space
         self._floats = 0 if space.dtype == np.uint8 else space.low.size
@@ -80,6 +79,7 @@ class Player:
             self._seeds_used += 1
             self._actions, self._checksum = [], 0
             self._learned_at_seed = self.learning.read(generators=True)
+            self._game_at_seed = self._game.read(generators=True)
         self._total_reward, self._length = 0.0, 0
         try:
             result = self.env.reset(seed=seed)
@@ -125,6 +125,8 @@ class Player:
                 for key, value in (info or {}).items()
             }
             self.reset(reseed=len(self._actions) >= RESEED_STEPS)
+            if self._classes is not None:
+                self._refuse_class_state(self._classes)
         if info and info.get("life_lost"):
             over = True
         return observation, reward, over, truncated, episode
@@ -146,23 +148,64 @@ class Player:
             "actions": actions,
             "checksum": self._checksum,
             "learned_at_seed": self._learned_at_seed,
+            "game_at_seed": self._game_at_seed,
             "learned": self.learning.read(generators=True),
         }
 
     def replay(self, state: dict[str, Any]) -> bool:
         """Returns to `state`. If that proves inexact, starts a new episode and returns False."""
-        self._seeds_used = state["seeds_used"] - 1
-        self.learning.forget()
-        self.learning.write(state.get("learned_at_seed", {}))
-        self.reset()
-        for action in state["actions"].tolist():
-            self.step(action)
-        if self._checksum == state["checksum"]:
+        if game := state.get("game_at_seed"):
+            # Some of a game's attributes may make no sense without others, such as a simulator.
+            with contextlib.suppress(Exception):
+                if self._replays(state, game):
+                    return True
+            with contextlib.suppress(Exception):
+                self.env.close()
+            self._open()
+        if self._replays(state, {}):
             return True
         self._seeds_used = state["seeds_used"]
         self.learning.write(state.get("learned", {}))
         self.reset()
         return False
+
+    def require_saveable(self) -> None:
+        """Refuses lasting state that no checkpoint could hold, now or as the first episode ends."""
+        lasting.refuse_iterators(self.env)
+        self._classes = lasting.ClassState(self.env)
+
+    def _refuse_class_state(self, classes: lasting.ClassState) -> None:
+        """A cache or a log changes too, so only one that spoils a replay counts."""
+        self._classes = None
+        if not (changed := classes.changed()):
+            return
+        now = lasting.ClassState(self.env)
+        twin = Player(self._make, self._seed_path, self._env_id, self._max_steps)
+        with contextlib.closing(twin.env):
+            exact = twin._replays(self.get_state(), self._game_at_seed)
+        now.put_back()
+        if not exact:
+            raise ConfigError(
+                f"{changed[0]} belongs to the class, so training and evaluation share it, and a"
+                " checkpoint cannot save it. Create it in the constructor."
+            )
+
+    def _open(self) -> None:
+        self.env = self._make()
+        if self._frozen:
+            wrappers.freeze(self.env)
+        self.learning, self._game = lasting.Learning(self.env), lasting.GameState(self.env)
+        self._meter = wrappers.meter(self.env)
+
+    def _replays(self, state: dict[str, Any], game: wrappers.State) -> bool:
+        self._seeds_used = state["seeds_used"] - 1
+        self.learning.forget()
+        self.learning.write(state.get("learned_at_seed", {}))
+        self._game.write(game)
+        self.reset()
+        for action in state["actions"].tolist():
+            self.step(action)
+        return self._checksum == state["checksum"]
 
     def _take(self, raw: Any, reward: float) -> np.ndarray:
         try:

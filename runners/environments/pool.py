@@ -24,7 +24,7 @@ class _Group:
         return [self.players[i].reset() for i in env_ids]
 
     def require_saveable(self, env_ids: Sequence[int], _: Sequence[None]) -> list[None]:
-        self.players[env_ids[0]].learning.require_saveable()
+        self.players[env_ids[0]].require_saveable()
         return [None]
 
     def step(self, env_ids: Sequence[int], actions: Sequence[Any]) -> list[tuple[Any, ...]]:

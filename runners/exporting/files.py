@@ -36,6 +36,11 @@ def export(base_dir: Path, best: bool, out: Path, trust_code: bool = False) -> N
         run.overrides["DQNAgent.precision"] = "float32"
     scaling = scaling_of(run)  # this starts TensorFlow, with its logs quiet
     _require_replaceable(out, as_onnx)
+    if scaling and (statistics := Path(f"{out}.wrappers.json")).exists():
+        raise ConfigError(
+            f"The graph holds the statistics of NormalizeObservation, and a program that reads"
+            f" {statistics} would apply them twice. Change that program, and remove the file."
+        )
     from runners.exporting.graph import PolicyGraph
 
     graph = PolicyGraph(run, scaling)

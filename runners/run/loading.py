@@ -89,7 +89,7 @@ class Run:
 
     def environment(self, render_mode: str | None = None) -> "gymnasium.Env":
         """A new environment as evaluation has it, with its wrappers' statistics frozen."""
-        from runners.environments import wrappers
+        from runners.environments import lasting, wrappers
         from runners.run.experiment import make_environment
         from runners.run.settings import Runner
 
@@ -97,7 +97,7 @@ class Run:
         with self._config() as config:
             config.apply()
             env = make_environment(Runner(), render_mode)
-        wrappers.Learning(env).write(learned)
+        lasting.Learning(env).write(learned)
         wrappers.freeze(env)
         return env
 

@@ -322,5 +322,5 @@ class TrainingLoop:
                 f"{self.experiment.task.name} did not replay exactly from its seed, so a new"
                 f" episode starts in {len(pool.inexact)} of {pool.size} environments. The run may"
                 " now differ from an unbroken one. Draw only from the environment's np_random, and"
-                " keep what outlasts an episode in the attributes of a wrapper object."
+                " keep what outlasts an episode in plain attributes of it or a wrapper."
             )

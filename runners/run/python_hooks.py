@@ -71,8 +71,8 @@ class _Twins:
     def differ(self, observations: Observations) -> np.ndarray:
         """[N]."""
         self._rngs[1].bit_generator.state = self._rngs[0].bit_generator.state
-        actions = (np.asarray(each.act(observations)) for each in (self._hooked, self._plain))
-        close = np.isclose(*actions, atol=1e-5, equal_nan=True)
+        hooked, plain = self._hooked.act(observations), self._plain.act(observations)
+        close = np.isclose(hooked, plain, atol=1e-5, equal_nan=True)
         return ~close.reshape(len(close), -1).all(axis=1)
 
 

@@ -153,6 +153,65 @@ def test_a_wrapper_whose_state_cannot_be_read_is_refused():
         EnvironmentPool(lambda: Levels(pole()), 1, (0,), 9).require_saveable()
 
 
+class Curriculum(gymnasium.Env):
+    """Pays 1 from its 30th episode on, so a replay of the steps before proves nothing."""
+
+    observation_space, action_space = gymnasium.spaces.Discrete(1), gymnasium.spaces.Discrete(2)
+
+    def __init__(self):
+        self.episodes, self.data = 0, list(range(20_000))
+
+    def reset(self, *, seed=None, options=None):
+        self.episodes += 1
+        return 0, {}
+
+    def step(self, action):
+        return 0, float(self.episodes >= 30), True, False, {}
+
+
+class Lazy(Curriculum):
+    started = False
+
+    def reset(self, *, seed=None, options=None):
+        if not self.started:
+            self.started, self.simulator = True, io.StringIO()
+        self.simulator.seek(0)
+        return super().reset()
+
+
+@pytest.mark.parametrize(("game", "rewards"), [(Curriculum, [0] * 4 + [1] * 2), (Lazy, [0] * 6)])
+def test_a_games_own_lasting_state_resumes_and_never_stops_a_resume(game, rewards, monkeypatch):
+    monkeypatch.setattr(player, "RESEED_STEPS", 10)
+    original, restored = (EnvironmentPool(game, 1, (0,), 9) for _ in range(2))
+    original.reset()
+    play(original, 25)
+    restored.set_state(state := original.get_state())
+    assert restored.inexact == [] and play(restored, 6)[0] == rewards
+    assert "game.Curriculum.data" not in state[0]["game_at_seed"]
+
+
+def test_state_in_a_class_is_refused_if_the_rewards_depend_on_it():
+    class Logged(gymnasium.RewardWrapper):
+        log = []
+
+        def reward(self, reward):
+            self.log.append(reward)
+            return reward
+
+    class Counting(Logged):
+        def reward(self, reward):
+            return super().reward(reward) / len(self.log)
+
+    pools = [EnvironmentPool(lambda c=c: c(pole()), 1, (0,), 3) for c in (Logged, Counting)]
+    for pool in pools:
+        pool.require_saveable()
+        pool.reset()
+    play(pools[0], 4)
+    assert len(Logged.log) == 4
+    with pytest.raises(ConfigError, match="Logged.log belongs to the class"):
+        play(pools[1], 3)
+
+
 def test_statistics_find_their_wrapper_at_another_depth():
     learned = {"1.NormalizeObservation.obs_rms.mean": np.full(4, 100, np.float32)}
     pool = EnvironmentPool(

@@ -211,3 +211,18 @@ def test_the_documented_atari_preprocessing_is_ours():
     np.testing.assert_array_equal(*(env.reset(seed=0)[0] for env in envs))
     for action in np.random.default_rng(0).integers(6, size=60):
         np.testing.assert_array_equal(*(env.step(action)[0] for env in envs))
+
+
+@pytest.mark.slow
+def test_the_documented_stack_is_cleared_where_ours_is():
+    page, names = (ROOT / "docs/export.md").read_text(), {}
+    recipe, cleared = re.findall(r"```python\n(.*?)```", page, re.DOTALL)[1:]
+    recipe = recipe.replace("Pong", "Breakout").replace(
+        "env = wrappers.FrameStackObservation", f"{cleared}env = ClearedStack"
+    )
+    exec(recipe, names)
+    envs = names["env"], create_atari_environment("Breakout", terminal_on_life_loss=True)
+    for env in envs:
+        env.reset(seed=0)
+    blanks = [[env.step(1)[0].any(axis=(0, 1)).sum() for _ in range(35)] for env in envs]
+    assert blanks[0] == blanks[1] and 1 in blanks[0][4:]
