@@ -26,7 +26,17 @@ DEFINITIONS = "gimlet_definitions"
 """The module that `fit` makes of the code in a script or a notebook."""
 FINGERPRINT = "# fingerprint: "
 """Begins that module. Equal definitions have equal fingerprints, but not equal bytes."""
-_NEVER_THE_USERS = (*PACKAGES, "__main__", "ale_py", "gin", "gymnasium", "keras", "minari", "numpy")
+_NEVER_THE_USERS = (
+    *PACKAGES,
+    "__main__",
+    "ale_py",
+    "gin",
+    "gymnasium",
+    "keras",
+    "minari",
+    "numpy",
+    "tensorflow",
+)
 """Not even if they are installed from a clone."""
 _ENTRY_POINT = re.compile(r"([\w.]+):[\w./-]+")
 

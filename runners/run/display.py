@@ -49,9 +49,13 @@ class Display:
         elif sys.stdout.isatty():
             layout = "{percentage:3.0f}%|{bar}| {desc}"
             self._bar = tqdm(
-                total=1.0, initial=fraction, file=sys.stdout, bar_format=layout,
-                dynamic_ncols=True, leave=False,
-            )  # fmt: skip
+                total=1.0,
+                initial=fraction,
+                file=sys.stdout,
+                bar_format=layout,
+                dynamic_ncols=True,
+                leave=False,
+            )
         self._period = 1.0 if self._bar else PLAIN_SECONDS
         now = time.monotonic()
         self._due = now + min(self._period, 10)

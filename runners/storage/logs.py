@@ -18,7 +18,7 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 
 from replay.segments import Arrays, Segment, spans
 from runners.storage.curves import EPISODE_COLUMNS, EVENTS, ITERATION_COLUMNS, joined
-from runners.storage.files import ensure_contents
+from runners.storage.files import PARTIAL, ensure_contents
 
 _SEGMENT_BYTES = 2**20
 
@@ -72,10 +72,14 @@ def _histogram(values: np.ndarray) -> Any:
     values = values[np.isfinite(values)].astype(np.float64)
     counts, edges = np.histogram(values, bins=30)
     return {
-        "min": edges[0], "max": edges[-1], "num": values.size, "sum": values.sum(),
-        "sum_squares": np.square(values).sum(), "bucket_limit": edges[1:].tolist(),
+        "min": edges[0],
+        "max": edges[-1],
+        "num": values.size,
+        "sum": values.sum(),
+        "sum_squares": np.square(values).sum(),
+        "bucket_limit": edges[1:].tolist(),
         "bucket": counts.tolist(),
-    }  # fmt: skip
+    }
 
 
 class Logs:
@@ -100,7 +104,7 @@ class Logs:
         path = folder / EVENTS.replace("*", f"{time.time():.6f}")
         if old and old[-1].read_bytes() == events:
             path = old.pop()
-        for stale in old:
+        for stale in (*old, *folder.glob(EVENTS + PARTIAL)):
             stale.unlink()
         self._files["events"].open(path, events)
 
