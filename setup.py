@@ -18,7 +18,8 @@ EXTRAS = {
     "mujoco": ["gymnasium[mujoco]"],
     "offline": ["minari[hdf5]>=0.6"],
     "onnx": ["onnxruntime>=1.20", "tf2onnx>=1.17"],
-    "ray": ["optuna>=4.0", "ray>=2.52,<2.62", "rich>=13.7"],
+    "ray": ["optuna>=4.0", "ray>=2.52,<2.62"],
+    "tune": ["optuna>=4.0"],
     "test": ["hypothesis>=6.100", "pytest>=8.2", "pytest-xdist>=3.6", *NOTEBOOKS],
 }
 LINT = ["import-linter>=2.18", "mypy>=2.5", "ruff>=0.17", "types-psutil", "types-tqdm", "uv>=0.8"]
@@ -48,6 +49,7 @@ setup(
         "numpy>=2.0",
         "opencv-python-headless>=4.10.0.84",
         "psutil>=5.9.5",
+        "rich>=13.7",
         "scipy>=1.13",
         "tensorboard>=2.20",
         "tensorflow>=2.20",

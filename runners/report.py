@@ -21,11 +21,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     def body() -> None:
         from runners.reporting import analysis, output
 
-        output.check_folder(flags.out)
+        outputs = output.checked(flags.out)
         report = analysis.analyse(flags.folders, flags.baselines, flags.reference, flags.step)
         for caution in report.cautions:
             warn(caution)
-        page = output.write(report, flags.out, flags.figures or "svg")
+        page = output.write(report, outputs, flags.figures or "svg")
         say("\n".join((report.extent, *report.verdict, f"The report is {page}")))
 
     return run(body)

@@ -1,13 +1,14 @@
 """Trains an agent. The same command again resumes its run."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from runners.cli.flags import Parser, path_flag, run
 from runners.system import signals
 
 
-def main(argv: Sequence[str] | None = None) -> int:
+def main(argv: Sequence[str] | None = None, stops: Callable[..., bool] | None = None) -> int:
+    """`stops` may end the run after any iteration, as `tune` does to judge a trial early."""
     parser = Parser("train", __doc__)
     parser.add_config_flags()
     add = parser.flag
@@ -23,7 +24,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     def body() -> int:
         from runners.run.lifecycle import Request, train
 
-        return train(Request(**vars(flags), command=["gimlet", "train", *parser.words]))
+        return train(Request(**vars(flags), command=["gimlet", "train", *parser.words]), stops)
 
     with signals.exiting_at_once():
         return run(body)

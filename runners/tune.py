@@ -20,10 +20,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     flags = vars(parser.parse(argv))
 
     def body() -> None:
-        from runners.experiments.cluster import require_ray
+        from runners.experiments.planning import require
         from runners.experiments.request import Request
 
-        require_ray("Optuna")
+        require("Optuna", "tune")
         from runners.experiments.tune import tune
 
         search, trials, seeds = map(flags.pop, ("search", "trials", "num_seeds"))

@@ -1,4 +1,4 @@
-"""Starts the commands that use Ray, in a working folder with a tiny config."""
+"""Starts the commands that train many runs, in a working folder with a tiny config."""
 
 import contextlib
 import json

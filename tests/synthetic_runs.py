@@ -6,12 +6,34 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from runners.experiments.cells import Recipe
+from runners.run.identity import Identity
 from runners.statistics.scales import ATARI
 
 HEADER = (
     "iteration,step,train_episodes,train_return,eval_episodes,eval_return,steps_per_second,seconds"
 )
 _SETTINGS = {"create_agent.agent": "@DQNAgent", "DQNAgent.gamma": 0.99, "Runner.threads": 1}
+RECIPE = Recipe(
+    config="a.gin",
+    game="Pong",
+    choices=(),
+    arguments=[],
+    seed=7,
+    identity=Identity({}, {}, {}),
+    config_text="",
+    modules={},
+    originals={},
+    iterations=10,
+    steps=1000,
+    threads=1,
+    workers=1,
+    overlap=False,
+    replay_bytes=(2e9, 5e9),
+    local_gpus=0,
+    notes=[],
+    warnings=[],
+)
 
 
 def write_run(

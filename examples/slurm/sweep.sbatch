@@ -18,8 +18,6 @@
 RAY_AUTH_TOKEN=$(od -An -N32 -tx1 /dev/urandom | tr -d ' \n')
 export RAY_AUTH_TOKEN RAY_AUTH_MODE=token
 export RAY_USAGE_STATS_ENABLED=0
-export RAY_kill_child_processes_on_worker_exit=0  # lets a cell save when its worker ends
-export RAY_memory_monitor_refresh_ms=0  # cells reserve their memory, and Slurm enforces the limit
 
 mapfile -t nodes < <(scontrol show hostnames "$SLURM_JOB_NODELIST")
 port=$((20000 + SLURM_JOB_ID % 10000))
@@ -28,20 +26,20 @@ address=${nodes[0]}:$port  # this script runs on the first node
 # Left alone, Ray counts the whole machine and not the job's share. 2 GiB stay for Ray itself.
 cpus=${SLURM_CPUS_PER_TASK:-${SLURM_CPUS_ON_NODE:-1}}
 megabytes=${SLURM_MEM_PER_NODE:-$((${SLURM_MEM_PER_CPU:-0} * cpus))}  # 0 is the whole node
-share=(--num-cpus="$cpus" --num-gpus="${SLURM_GPUS_ON_NODE:-0}")
+share=(--cores="$cpus" --gpus="${SLURM_GPUS_ON_NODE:-0}")
 if ((megabytes > 2048)); then
   share+=(--memory=$(((megabytes - 2048) * 1024 * 1024)))
 elif ((megabytes)); then
   echo "Ray itself needs 2 GiB. Ask for more memory than $megabytes MB a node." >&2
   exit 2
 fi
-share+=(--object-store-memory=100000000)
 steps=()
 trap 'kill -TERM "${steps[@]}" 2>/dev/null' EXIT
 
+# Unlike `ray start`, this asks no cloud service where it is.
 start_node() {
   srun --nodes=1 --ntasks=1 --cpus-per-task="$cpus" --nodelist="$1" \
-    ray start --block "${share[@]}" "${@:2}" &
+    python -m runners.experiments.node --host="$1" "${share[@]}" "${@:2}" &
   steps+=($!)
 }
 
@@ -60,9 +58,9 @@ while sum(node["Alive"] for node in ray.nodes()) < int(sys.argv[2]):
 PYTHON
 }
 
-start_node "${nodes[0]}" --head --port="$port" --include-dashboard=false
+start_node "${nodes[0]}" --port="$port"
 await_nodes 1
-for node in "${nodes[@]:1}"; do start_node "$node" --address="$address"; done
+for node in "${nodes[@]:1}"; do start_node "$node" --join="$address"; done
 await_nodes "${#nodes[@]}"
 
 # USR1 is the warning before the time limit. TERM is scancel or preemption, where Slurm decides.

@@ -1,4 +1,4 @@
-"""The flags of every command that trains many runs on Ray."""
+"""The flags of every command that trains many runs."""
 
 import argparse
 import math
@@ -47,7 +47,8 @@ def add_cell_flags(parser: Parser) -> None:
     many("--gin_bindings='A.b=1'", "a binding for every cell; repeats", action="append")
     add("--base_dir=DIR", "each cell runs in DIR/<arm>/<game>/seed<N>", path_flag, required=True)
     add("--workers=N", "the most cells at a time (default: as many as fit)", at_least(1))
-    add("--ray_address=HOST:PORT", "a cluster whose nodes see DIR, or auto (default: a local Ray)")
+    add("--ray_address=HOST:PORT", "a Ray cluster that sees DIR, or auto (default: this machine)")
     add("--gpus_per_cell=SHARE", "0 trains on CPUs (default: up to four cells to a GPU)", share)
     add("--gb_per_cell=GB", "the memory that a cell reserves (default: an estimate)", gigabytes)
+    add("--trust_code", "run the modules/ of a run folder that came from elsewhere")
     add("--retries=N", "new starts for a cell that is stuck (default: 2)", at_least(0), default=2)

@@ -1,7 +1,6 @@
-"""Sweeps: from a grid to finished run folders.
+"""Many runs: `sweep`, `compare` and `tune`, on one way to launch.
 
-`driver` tells the story. `checking` turns a `request` into recipes, and `cells` gives each a
-folder for each seed. A `farm` has the `scheduler` send them to a Ray `cluster`, where a `task`
-looks after the `child` process that trains. Only `checking` and `child` load TensorFlow.
-`compare` and `tune` use the same parts, with a `rehearsal` first, and their cells in a `library`.
+`planning` turns a `request` into recipes, and `layout` gives each a folder for each seed: one of
+the `cells`. The `launcher` makes an `attempt` at each, on this machine or on a Ray `cluster`.
+Only `building` and the `child` that trains load TensorFlow, each in a process of its own.
 """

@@ -1,24 +1,23 @@
-"""Builds every config of a grid before any cell starts, and finds which use each `--vary`."""
+"""Builds a config on each game and with each choice, and finds the choices that it uses."""
 
 import functools
 import hashlib
 import itertools
-import sys
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from agents.errors import ConfigError
-from runners.config import files, registry
+from runners.config import files
 from runners.config.audit import Audit
 from runners.config.bindings import Config
 from runners.config.syntax import Binding
+from runners.config.user_modules import Code
 from runners.experiments import rehearsal
-from runners.experiments.forking import in_fork
-from runners.experiments.recipe import Recipe
+from runners.experiments.cells import Recipe
 from runners.experiments.request import Choice, Request, axes, gin_files
 from runners.run import memory
 from runners.run.experiment import Experiment
+from runners.run.identity import identify
 
 _ONE_THREAD = "Runner.threads=1"
 
@@ -31,23 +30,7 @@ class _Unused(Exception):
         self.reason = reason
 
 
-def check(request: Request) -> list[Recipe]:
-    """Imports TensorFlow once. Each config is built in a fork, with only its own modules."""
-    registry.load()
-    recipes: list[Recipe] = []
-    reasons: dict[str, str] = {}
-    for config in dict.fromkeys(request.configs):
-        found, unused = in_fork(functools.partial(_check_config, request, config))
-        recipes += found
-        reasons = unused | reasons
-    used = {choice.key for recipe in recipes for choice in recipe.choices}
-    for key, reason in reasons.items():
-        if key not in used:
-            raise ConfigError(f"--vary: none of the configs uses {key}. {reason}")
-    return recipes
-
-
-def _check_config(request: Request, config: str) -> tuple[list[Recipe], dict[str, str]]:
+def recipes_of(request: Request, config: str) -> tuple[list[Recipe], dict[str, str]]:
     """The recipes of one config, and why it has no use for some of the varied keys."""
     reasons: dict[str, str] = {}
 
@@ -67,33 +50,55 @@ def _check_config(request: Request, config: str) -> tuple[list[Recipe], dict[str
 
 
 def _build(request: Request, name: str, game: str | None, choices: tuple[Choice, ...]) -> Recipe:
-    paths, bindings = gin_files(name), [*request.gin_bindings, *map(str, choices)]
-    varied = {choice: files.read([], [str(choice)]).bindings[0] for choice in choices}
+    # A trial's values go where `train` would put best.gin: after the files, before the bindings.
+    paths = gin_files(name)
+    bindings = [*request.searched, *request.gin_bindings, *map(str, choices)]
     try:
-        config = Config(paths, bindings, game)
+        config = Config(paths, bindings, game, code=Code(request.trust_code))
+        _refuse_beaten(request.searched, config)
         if config.value("Runner.threads") is None:
             config.bind("Runner.threads", 1, "Runner.threads")
             bindings.append(_ONE_THREAD)
         experiment = Experiment(config)
     except ConfigError as error:
-        raise _explain(str(error), name, game, varied) from None
+        raise _explain(str(error), request, name, game, choices) from None
     places = {b.where for b in Audit(config, type(experiment.agent)).in_effect.values()}
-    for choice, binding in varied.items():
+    for choice in choices:
+        binding = _binding(str(choice))
         if binding.parameter and binding.where not in places:
             raise _Unused(choice, "a later binding or the game leaves it without effect.")
-    recipe = _recipe(experiment, name, game, choices, bindings)
+    recipe = _recipe(experiment, request, name, game, choices, bindings)
     if not request.rehearse:
         return recipe
     try:
         rehearsal.update_once(experiment)
         return replace(recipe, random_play=rehearsal.random_play(experiment))
     except ConfigError as error:
-        raise _explain(str(error), name, game, varied) from None
+        raise _explain(str(error), request, name, game, choices) from None
 
 
-def _explain(message: str, name: str, game: str | None, varied: dict[Choice, Binding]) -> Exception:
-    """Tells a choice that does not apply from a mistake, and words that in the sweep's flags."""
-    for choice, binding in varied.items():
+def _binding(text: str) -> Binding:
+    return files.read([], [text]).bindings[0]
+
+
+def _refuse_beaten(searched: Sequence[str], config: Config) -> None:
+    standing = {binding.where for binding in config.winners().values()}
+    for binding in map(_binding, searched):
+        if binding.where not in standing:
+            raise binding.error(
+                f"{binding.key} is also set by --gin_bindings or by another --search, which would"
+                " beat this one. Remove one of the two."
+            )
+
+
+def _explain(
+    message: str, request: Request, name: str, game: str | None, choices: Sequence[Choice]
+) -> Exception:
+    """Tells a choice that does not apply from a mistake, and words that in the command's flags."""
+    for text in request.searched:
+        message = message.replace(_binding(text).where, f"--search: {text}")
+    for choice in choices:
+        binding = _binding(str(choice))
         problem = message.removeprefix(f"{binding.where}: ")
         if problem == message:
             continue
@@ -102,7 +107,8 @@ def _explain(message: str, name: str, game: str | None, varied: dict[Choice, Bin
             return _Unused(choice, problem)
         message = f"--vary {choice}: {problem}"
     message = message.partition("\n  In call to configurable")[0]
-    if message.startswith("--gin_bindings") and "nothing in this run uses" in message:
+    unused = message.startswith("--gin_bindings") and "nothing in this run uses" in message
+    if unused and not (request.searched or request.rehearse):  # only a sweep has --vary
         message += " A --vary with one value applies only to the configs that use it."
     if message.startswith("--game: "):
         message = message.replace("--game", "--games")
@@ -111,6 +117,7 @@ def _explain(message: str, name: str, game: str | None, varied: dict[Choice, Bin
 
 def _recipe(
     experiment: Experiment,
+    request: Request,
     name: str,
     game: str | None,
     choices: tuple[Choice, ...],
@@ -119,14 +126,9 @@ def _recipe(
     import tensorflow as tf
 
     paths, runner = gin_files(name), experiment.runner
-    modules = (
-        path.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
-        for path in experiment.modules
-    )
-    sources = [
-        *files.read(paths, bindings).files,
-        *(Path(str(sys.modules[module].__file__)).absolute() for module in modules),
-    ]
+    sources = {path: path.read_bytes() for path in files.read(paths, bindings).files}
+    for module, path in experiment.config.code.paths.items():
+        sources[path.absolute()] = experiment.modules[module]
     transitions, least, most = memory.estimate(experiment)
     return Recipe(
         config=name,
@@ -136,14 +138,14 @@ def _recipe(
             *(f"--gin_files={path}" for path in paths),
             *(f"--gin_bindings={binding}" for binding in bindings),
             *([f"--game={game}"] if game else []),
+            *(["--trust_code"] if request.trust_code else []),
         ],
         seed=runner.seed,
         # The node that runs it may have another device than this machine took.
         config_text=f"{experiment.config_text}Runner.device = {runner.device!r}\n",
-        settings=experiment.settings,
-        defaults=experiment.defaults,
+        identity=identify(experiment),
         modules=experiment.modules,
-        originals={str(path): hashlib.sha256(path.read_bytes()).hexdigest() for path in sources},
+        originals={str(path): hashlib.sha256(text).hexdigest() for path, text in sources.items()},
         iterations=runner.num_iterations,
         steps=experiment.planned_steps,
         threads=experiment.threads,
@@ -152,5 +154,5 @@ def _recipe(
         replay_bytes=(transitions * least, transitions * most),
         local_gpus=len(tf.config.get_visible_devices("GPU")),
         notes=list(experiment.notes),
-        warnings=list(experiment.agent.notes),
+        warnings=[*experiment.warnings, *experiment.agent.notes],
     )

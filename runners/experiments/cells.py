@@ -1,22 +1,71 @@
-"""The cells of a sweep: their folders, and what those hold so far."""
+"""A cell is one run of an experiment: a recipe, a seed and a folder."""
 
 import enum
 import hashlib
 import os
-import re
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from agents.errors import ConfigError, NonFiniteError, RunError
-from runners.config.changes import FREE, differences
-from runners.experiments.recipe import Recipe
-from runners.experiments.request import gin_files
+from runners.experiments.request import Choice, gin_files
+from runners.reporting.words import listed
+from runners.run.identity import Identity, stored_identity
 from runners.storage.files import write_atomically
 from runners.storage.folder import RunFolder, busy, divergence_note, is_locked
 
-_MAX_NAME_BYTES = 200
-_RESULTS = ("episodes.csv", "iterations.csv", "returns.png")
+
+@dataclass(frozen=True)
+class Recipe:
+    """A checked config on one game. It is plain data, which needs no TensorFlow to read.
+
+    Attributes:
+      config: its item of `--configs`.
+      choices: the values of `--vary` that it uses.
+      arguments: the flags that make `runners.train` run it.
+      seed: the config's own.
+      modules: the source of the user's own modules, by their paths as modules.
+      originals: the SHA-256 of each gin file and module that it was made from, by path.
+      steps: those of the whole run, if they are known in advance.
+      replay_bytes: the least and the most that its replay will take.
+      local_gpus: those that TensorFlow can use on this machine.
+      random_play: the mean and the deviation of its returns, if the config was rehearsed.
+    """
+
+    config: str
+    game: str
+    choices: tuple[Choice, ...]
+    arguments: list[str]
+    seed: int
+    identity: Identity
+    config_text: str
+    modules: dict[str, bytes]
+    originals: dict[str, str]
+    iterations: int
+    steps: int | None
+    threads: int
+    workers: int
+    overlap: bool
+    replay_bytes: tuple[float, float]
+    local_gpus: int
+    notes: list[str]
+    warnings: list[str]
+    random_play: tuple[float, float] | None = None
+
+    @property
+    def name(self) -> str:
+        return "+".join(Path(file).stem for file in gin_files(self.config))
+
+    def edited(self) -> str | None:
+        """One of its originals that is not, on this machine, what it was made from."""
+        for path, digest in self.originals.items():
+            try:
+                if hashlib.sha256(Path(path).read_bytes()).hexdigest() != digest:
+                    return path
+            except OSError:
+                return path
+        return None
 
 
 class State(enum.StrEnum):
@@ -33,7 +82,8 @@ class Cell:
     """One run.
 
     Attributes:
-      name: its folder's path below the sweep's.
+      name: its folder's path below `--base_dir`.
+      pause: the iterations after which it stops for now, if not at its end.
       fraction: the share of the run that is done.
       pace: the seconds that the whole run would take, at the speed seen so far.
       failures: in a row, without a newer checkpoint between them.
@@ -43,12 +93,17 @@ class Cell:
     seed: int
     name: str
     path: Path
+    pause: int | None = None
     state: State = State.WAITING
     host: str = ""
     fraction: float = 0.0
     pace: float | None = None
     failures: int = 0
     error: str = ""
+
+    @property
+    def iterations(self) -> int:
+        return self.pause or self.recipe.iterations
 
     @property
     def log(self) -> Path:
@@ -65,6 +120,32 @@ class Cell:
             write_atomically(divergence_note(self.path), f"{self.error}\n".encode())
             self.state = State.DIVERGED
 
+    def take_stock(self) -> None:
+        """Sets the state from the folder, and refuses a folder that the cell cannot go on in."""
+        folder = RunFolder(self.path)
+        if folder.record() is None:
+            return
+        done = folder.iterations_done()
+        if not done and not folder.checkpoints.numbered():
+            return  # it was killed as it began, and starts afresh
+        if changes := self.changes():
+            raise ConfigError(
+                f"{self.path} holds a run with other settings, code or data:{changes}\nUndo the"
+                " change, or choose another --base_dir."
+            )
+        self.fraction = self.share(*self.saved())
+        if done >= self.iterations:
+            self.state, self.fraction = State.DONE, 1.0
+        elif is_locked(self.path):
+            raise busy(self.path)
+
+    def changes(self) -> str:
+        """A line for each thing in which this cell is not the run that its folder holds."""
+        identity = self.recipe.identity
+        own = replace(identity, settings=identity.settings | {"Runner.seed": str(self.seed)})
+        changes = own.changes_since(stored_identity(RunFolder(self.path)))
+        return "".join(f"\n  {change}" for change in changes)
+
     def saved(self) -> tuple[int, int]:
         """The iteration and step of the newest sound checkpoint."""
         try:
@@ -74,7 +155,7 @@ class Cell:
         return parts["progress"]["iteration"], parts["progress"]["step"]
 
     def logged(self) -> tuple[int, int]:
-        """The iteration and step of the last episode, which is fresher than the checkpoint."""
+        """Those of the last episode. They are fresher, but only good enough for the display."""
         try:
             with open(self.path / "episodes.csv", "rb") as file:
                 file.seek(max(0, file.seek(0, os.SEEK_END) - 512))
@@ -84,76 +165,16 @@ class Cell:
             return 0, 0
 
     def share(self, iteration: int, step: int) -> float:
-        recipe = self.recipe
-        return min(1.0, step / recipe.steps if recipe.steps else iteration / recipe.iterations)
+        steps = self.recipe.steps
+        done = step / steps * self.recipe.iterations if steps else iteration
+        return min(1.0, done / self.iterations)
 
 
-@dataclass
-class _Names:
-    """Gives each thing a folder name. A thing whose name is taken, or too long, gets a hash."""
-
-    owners: dict[str, Hashable] = field(default_factory=dict)
-
-    def get(self, owner: Hashable, text: str) -> str:
-        name = _plain(text)
-        if folder_name(text) == name and self.owners.setdefault(name.casefold(), owner) == owner:
-            return name
-        return f"{folder_name(text)}-{hashlib.sha256(ascii(owner).encode()).hexdigest()[:8]}"
-
-
-def _plain(text: str) -> str:
-    return re.sub(r"[^\w+.,=-]+", "_", text).strip("._").lstrip("-") or "_"
-
-
-def folder_name(text: str) -> str:
-    return _plain(text).encode()[:_MAX_NAME_BYTES].decode(errors="ignore")
-
-
-def config_name(recipe: Recipe) -> str:
-    return "+".join(Path(file).stem for file in gin_files(recipe.config))
-
-
-def _arm_name(recipe: Recipe) -> str:
-    values = (re.sub(r"[][()@' ]", "", c.value).replace(",", "_") for c in recipe.choices)
-    settings = (f"{c.key}={value}" for c, value in zip(recipe.choices, values, strict=True))
-    return ",".join([config_name(recipe), *settings])
-
-
-def lay_out(recipes: Sequence[Recipe], seeds: Sequence[int], base_dir: Path) -> list[Cell]:
-    """Seed by seed, so that a sweep that is half done has results for every arm."""
-    arms, games, cells = _Names(), _Names(), []
-    wanted: Sequence[int | None] = list(dict.fromkeys(seeds))
-    for seed in wanted or [None]:
-        for recipe in recipes:
-            arm = arms.get((recipe.config, *map(str, recipe.choices)), _arm_name(recipe))
-            number = recipe.seed if seed is None else seed
-            name = f"{arm}/{games.get(recipe.game, recipe.game)}/seed{number}"
-            cells.append(Cell(recipe, number, name, base_dir / name))
-    return cells
-
-
-def take_stock(cell: Cell) -> list[str]:
-    """Sets a cell's state from its folder, and refuses a folder that it cannot go on in.
-
-    Returns the user's modules that have changed since the run was saved.
-    """
-    folder, recipe = RunFolder(cell.path), cell.recipe
-    record = folder.record()
-    if record is None or not folder.checkpoints.numbered():
-        return []
-    settings = recipe.settings | {"Runner.seed": str(cell.seed)}
-    changes = differences(folder.settings(), settings, recipe.defaults)
-    if listed := "".join(f"\n  {change}" for change in changes if change.key not in FREE):
-        raise ConfigError(
-            f"{cell.path} holds a run with other settings:{listed}\nUndo the change, or choose"
-            " another --base_dir."
-        )
-    iteration, step = cell.saved()
-    cell.fraction = cell.share(iteration, step)
-    # The train command rebuilds a finished run's missing files.
-    if iteration >= recipe.iterations and all((cell.path / name).exists() for name in _RESULTS):
-        cell.state = State.DONE
-    elif is_locked(cell.path):
-        raise busy(cell.path)
-    now = {name: hashlib.sha256(text).hexdigest() for name, text in recipe.modules.items()}
-    return [name for name, old in record.get("modules", {}).items() if now.get(name, old) != old]
+def kept_warnings(cells: Sequence[Cell]) -> list[str]:
+    """Each warning that the finished cells' runs gave, with the arms and games that had it."""
+    shelves: dict[str, dict[str, None]] = defaultdict(dict)
+    for cell in cells:
+        if cell.state is State.DONE:
+            for warning in RunFolder(cell.path).warnings():
+                shelves[warning][cell.name.rpartition("/")[0]] = None
+    return [f"{listed(names, 3)}: {warning}" for warning, names in shelves.items()]

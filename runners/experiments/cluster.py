@@ -1,83 +1,30 @@
-"""Connects to Ray: to the user's cluster, or to a private one that lasts as long as the sweep.
+"""Attempts on the nodes of the user's Ray cluster. Nothing else needs Ray.
 
 Ray reads its environment variables when it is imported, so that happens late.
 """
 
-import contextlib
-import importlib.util
-import json
 import logging
 import os
-import secrets
 import signal
 import socket
-import subprocess
-import sys
-import tempfile
-from collections.abc import Iterator
+from typing import Any
 
-from agents.errors import ConfigError, RunError
+from agents.errors import ConfigError
+from runners.experiments.attempt import Attempt, Job, Status, Variables
 from runners.experiments.resources import Resources
+from runners.storage.folder import NO_LOCK
 
-# Without this, Ray swaps 127.0.0.1 for the address that faces the internet, and listens on all.
-_LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 _CONNECT_SECONDS = 10
+_MOST_QUEUED = 32
+"""Attempts that wait in Ray for room. The other cells wait here, and so keep their order."""
 
 
-def require_ray(library: str = "Ray") -> None:
-    """Or another `library` of that extra."""
-    if importlib.util.find_spec(library.lower()) is None:
-        raise ConfigError(
-            f"This command needs {library}, which is not installed. In Gimlet's folder, run:"
-            " pip install '.[ray]'"
-        )
-
-
-def private_environment() -> dict[str, str]:
-    """The variables that every process of one private Ray needs."""
-    return _LOOPBACK | {
-        "RAY_USAGE_STATS_ENABLED": "0",
-        # Loopback is open to every user of the machine.
-        "RAY_AUTH_MODE": "token",
-        "RAY_AUTH_TOKEN": secrets.token_hex(32),
-        "RAY_enable_metrics_collection": "0",
-        "RAY_enable_worker_prestart": "0",
-        "RAY_prestart_worker_first_driver": "0",
-        "RAY_worker_niceness": "0",  # the priority of a run that was started by hand
-        "RAY_kill_child_processes_on_worker_exit": "0",  # a child saves, and ends itself
-        "RAY_memory_monitor_refresh_ms": "0",  # it would kill cells for what other programs take
-        "RAY_health_check_failure_threshold": "1000000",  # a busy or suspended machine is alive
-    }
-
-
-@contextlib.contextmanager
-def local_node(
-    offered: Resources, environment: dict[str, str], head: str | None = None
-) -> Iterator[str]:
-    """Runs a Ray node on loopback, joined to `head` if that is given. Yields the head's address.
-
-    It has a session of its own, so that a signal to the sweep leaves it up while the cells save.
-    """
-    reading, writing = os.pipe()
-    options = json.dumps(offered._asdict() | {"head": head})
-    with tempfile.TemporaryFile() as log, open(reading) as reply:
-        try:
-            process = subprocess.Popen(
-                [sys.executable, "-m", "runners.experiments.node", str(writing), options],
-                stdin=subprocess.PIPE, stdout=log, stderr=log, pass_fds=[writing],
-                env=os.environ | environment, start_new_session=True,
-            )  # fmt: skip
-        finally:
-            os.close(writing)
-        try:
-            if not (address := reply.readline().strip()):
-                process.wait()
-                log.seek(0)
-                output = log.read()[-2000:].decode(errors="replace").strip()
-                raise RunError(f"Ray did not start:\n{output}")
-            yield address
-        finally:
-            process.communicate()
+def keep_private(host: str) -> None:
+    """Call it before Ray is imported, with the address of the cluster's head."""
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    if host in ("127.0.0.1", "localhost", "[::1]"):
+        # Otherwise Ray takes the address that faces the internet instead, and listens on all.
+        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
 
 
 def check_address(address: str) -> None:
@@ -88,7 +35,7 @@ def check_address(address: str) -> None:
     if "/" in address or not host or not port.isdecimal() or not 0 < int(port) < 2**16:
         raise ConfigError(
             f"--ray_address: {address!r} is not HOST:PORT or auto. Run the sweep on a node of the"
-            " cluster, with the address that `ray start --head` printed."
+            " cluster, with the address of its head."
         )
     try:
         socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS).close()
@@ -99,43 +46,80 @@ def check_address(address: str) -> None:
         ) from None
 
 
-@contextlib.contextmanager
-def connected(address: str | None, machine: Resources) -> Iterator[list[Resources]]:
-    """Yields what each node has. With no address, `machine` is the only node."""
-    with contextlib.ExitStack() as stack:
-        private = address is None
-        if address is None:
-            environment = private_environment()
-            os.environ.update(environment)
-            address = stack.enter_context(local_node(machine, environment))
-        elif address.rpartition(":")[0] in ("127.0.0.1", "localhost", "[::1]"):
-            os.environ.update(_LOOPBACK)
+class RemoteAttempt:
+    """An `Attempt` in a Ray actor, which starts once a node has room for it."""
+
+    def __init__(self, actor: Any) -> None:
+        self.status = Status()
+        self._actor = actor
+        self._reply = actor.poll.remote()
+
+    def poll(self, stop: bool = False) -> Status:
         import ray
 
-        stack.callback(ray.shutdown)
-        _join(address, private)
-        offers = (node["Resources"] for node in ray.nodes() if node["Alive"])
-        yield [
-            Resources(int(has.get("CPU", 0)), int(has.get("memory", 0)), has.get("GPU", 0))
-            for has in offers
-        ]
+        try:
+            self.status = ray.get(self._reply, timeout=0)
+            self._reply = self._actor.poll.remote(stop)
+        except ray.exceptions.GetTimeoutError:
+            if stop and not self.status.host:
+                self.status = Status(code=128 + signal.SIGTERM)
+        except ray.exceptions.RayError as error:
+            self.status = Status(self.status.host, 1, _why_lost(error))
+        if self.status.code is not None:
+            ray.kill(self._actor)  # which frees what it reserved
+        return self.status
 
 
-def _join(address: str, private: bool) -> None:
+def _why_lost(error: Exception) -> str:
     import ray
 
-    handler = signal.getsignal(signal.SIGTERM)
-    try:
-        ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
-    except SystemExit:  # from the handler that Ray installs
-        raise SystemExit(128 + signal.SIGTERM) from None
-    except (ConnectionError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
-        cause = " ".join(str(error).split()).rstrip(".")
-        if private:
-            raise RunError(f"The local Ray cannot be reached: {cause}.") from None
-        raise ConfigError(
-            f"--ray_address: cannot join {address}: {cause}. Run the sweep on a node of the"
-            " cluster, with the same versions of Python and Ray."
-        ) from None
-    finally:
-        signal.signal(signal.SIGTERM, handler)
+    if isinstance(error, ray.exceptions.OutOfMemoryError):
+        return (
+            "Ray's memory monitor killed it, since its node was nearly out of memory. Raise"
+            " --gb_per_cell, lower --workers, or start Ray with RAY_memory_monitor_refresh_ms=0."
+        )
+    return f"Its Ray worker was lost ({type(error).__name__}).\n{error}"
+
+
+class Cluster:
+    def __init__(self, address: str) -> None:
+        keep_private(address.rpartition(":")[0])
+        import ray
+
+        handler = signal.getsignal(signal.SIGTERM)
+        try:
+            ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
+        except SystemExit:  # from the handler that Ray installs
+            raise SystemExit(128 + signal.SIGTERM) from None
+        except (ConnectionError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
+            cause = " ".join(str(error).split()).rstrip(".")
+            raise ConfigError(
+                f"--ray_address: cannot join {address}: {cause}. Run the sweep on a node of the"
+                " cluster, with the same versions of Python and Ray."
+            ) from None
+        finally:
+            signal.signal(signal.SIGTERM, handler)
+        self.close = ray.shutdown
+        self.nodes = [
+            Resources(int(has.get("CPU", 0)), int(has.get("memory", 0)), has.get("GPU", 0))
+            for has in (node["Resources"] for node in ray.nodes() if node["Alive"])
+        ]
+        self._actors: Any = ray.remote(Attempt)
+        self._queued: list[RemoteAttempt] = []
+
+    def start(self, job: Job, needs: Resources) -> RemoteAttempt | None:
+        """None if enough attempts are waiting already."""
+        self._queued = [attempt for attempt in self._queued if attempt.status == Status()]
+        if len(self._queued) >= _MOST_QUEUED:
+            return None
+        # Ray changes the first two. A cell gets what a run that was started here by hand would.
+        passed = ("OMP_NUM_THREADS", "PYTHONPATH", NO_LOCK)
+        variables: Variables = {name: os.environ.get(name) for name in passed}
+        variables["RAY_AUTH_TOKEN"] = None
+        if not needs.gpus:
+            variables["CUDA_VISIBLE_DEVICES"] = ""
+        fitted = self._actors.options(
+            num_cpus=needs.cores, memory=needs.memory, num_gpus=needs.gpus
+        )
+        self._queued.append(RemoteAttempt(fitted.remote(job, variables)))
+        return self._queued[-1]

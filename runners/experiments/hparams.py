@@ -9,7 +9,7 @@ from tensorboard.compat.proto import event_pb2
 from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 from tensorboard.summary.writer.record_writer import RecordWriter
 
-from runners.experiments.cells import Cell, State, config_name
+from runners.experiments.cells import Cell, State
 from runners.storage.files import write_atomically
 
 # TensorBoard follows only the last file of a folder, so this one sorts before the run's own.
@@ -41,7 +41,7 @@ class HParams:
         if (cell.path / FILE).exists():
             return True
         values: dict[str, str | float] = {
-            "config": config_name(cell.recipe).encode(errors="replace").decode(),
+            "config": cell.recipe.name.encode(errors="replace").decode(),
             "game": cell.recipe.game,
         }
         for choice in cell.recipe.choices:

@@ -1,39 +1,48 @@
-"""The process that owns one Ray node on loopback. It ends the node when its input closes.
+"""Runs one node of a Ray cluster that contacts no outside service, until it is signalled.
 
-`ray.init` and `ray start` always start the dashboard's process, which asks the metadata services
-of three clouds where it is, even with the dashboard and usage statistics off. Hence Ray's own
-`Node` class, which is not public. `cluster` sets the environment that the node needs.
+`ray start` always starts the dashboard's process, which asks the metadata services of three clouds
+where it is, even with the dashboard and usage statistics off. Hence Ray's own `Node` class, which
+is not public.
 """
 
-import contextlib
-import json
+import argparse
 import os
-import shutil
-import sys
+import signal
+import socket
 import tempfile
-import time
 from typing import Any
 
-import psutil
-from ray._private.node import Node
-from ray._private.parameter import RayParams
+from runners.experiments.cluster import keep_private
+from runners.system import signals
 
+_VARIABLES = {
+    "RAY_AUTH_MODE": "token",
+    "RAY_enable_metrics_collection": "0",
+    "RAY_enable_worker_prestart": "0",
+    "RAY_prestart_worker_first_driver": "0",
+    "RAY_worker_niceness": "0",  # the priority of a run that was started by hand
+    "RAY_kill_child_processes_on_worker_exit": "0",  # a cell saves, and ends itself
+    "RAY_memory_monitor_refresh_ms": "0",  # it would kill cells for what other programs take
+}
 _OBJECT_STORE_BYTES = 80 * 2**20  # about the least that Ray takes; results go through files
 _LONGEST_TEMP_DIR = 20  # the paths of Ray's sockets must fit in 103 bytes
 
 
-class _QuietNode(Node):
-    def start_api_server(self, **_: Any) -> None:
-        pass
+def _start(flags: argparse.Namespace, folder: str) -> Any:
+    from ray._private.node import Node
+    from ray._private.parameter import RayParams
 
+    class QuietNode(Node):
+        def start_api_server(self, **_: Any) -> None:
+            pass
 
-def _start(folder: str, cores: int, memory: int, gpus: float, head: str | None) -> Node:
     parameters = RayParams(
-        gcs_address=head,
-        node_ip_address="127.0.0.1",
-        num_cpus=cores,
-        num_gpus=int(gpus),
-        memory=memory,
+        gcs_address=flags.join,
+        gcs_server_port=flags.port,
+        node_ip_address=flags.host,
+        num_cpus=flags.cores,
+        num_gpus=flags.gpus,
+        memory=flags.memory,
         resources={"TPU": 0},  # on finding one, Ray would ask a metadata service about it
         object_store_memory=_OBJECT_STORE_BYTES,
         temp_dir=folder,
@@ -45,39 +54,35 @@ def _start(folder: str, cores: int, memory: int, gpus: float, head: str | None) 
         max_worker_port=0,
         dashboard_agent_listen_port=0,
     )
-    return _QuietNode(parameters, head=head is None, shutdown_at_exit=False, spawn_reaper=False)
-
-
-def _is_ours(process: psutil.Process) -> bool:
-    """True of Ray's live processes. A cell that is still saving has a session of its own."""
-    try:
-        same_session = os.getsid(process.pid) == os.getpid() != process.pid
-        return same_session and process.status() != psutil.STATUS_ZOMBIE
-    except (OSError, psutil.Error):
-        return False
-
-
-def _end_session() -> None:
-    """This process leads a session, which holds only what it started, orphans included."""
-    while left := list(filter(_is_ours, psutil.process_iter())):
-        for process in left:
-            with contextlib.suppress(psutil.Error):
-                process.kill()
-        time.sleep(0.05)
+    return QuietNode(parameters, head=flags.join is None, shutdown_at_exit=False)
 
 
 def main() -> None:
-    reply, options = int(sys.argv[1]), json.loads(sys.argv[2])
-    os.set_inheritable(reply, False)
-    too_long = len(os.fsencode(tempfile.gettempdir())) > _LONGEST_TEMP_DIR
-    folder = tempfile.mkdtemp(prefix="gimlet-", dir="/tmp" if too_long else None)
-    try:
-        node = _start(folder, **options)
-        os.write(reply, f"{node.gcs_address}\n".encode())
-        sys.stdin.read()
-    finally:
-        _end_session()
-        shutil.rmtree(folder, ignore_errors=True)
+    parser = argparse.ArgumentParser("python -m runners.experiments.node", description=__doc__)
+    add = parser.add_argument
+    add("--host", type=socket.gethostbyname, required=True, help="how others reach this machine")
+    add("--port", type=int, help="for the head (default: a free one)")
+    add("--join", metavar="HOST:PORT", help="the head, for every other node")
+    add("--cores", type=int, help="default: all")
+    add("--gpus", type=int, help="default: all")
+    add("--memory", type=int, metavar="BYTES", help="default: most of what is free")
+    flags = parser.parse_args()
+    if not os.environ.get("RAY_AUTH_TOKEN"):
+        parser.error("set RAY_AUTH_TOKEN, or whoever reaches this node can run code as you")
+    keep_private(flags.host)
+    os.environ.update(_VARIABLES)
+    parent = "/tmp" if len(os.fsencode(tempfile.gettempdir())) > _LONGEST_TEMP_DIR else None
+    with (
+        signals.handled_by(signals.leave),
+        tempfile.TemporaryDirectory("", "gimlet-", parent, ignore_cleanup_errors=True) as folder,
+    ):
+        node = _start(flags, folder)
+        try:
+            print(node.gcs_address, flush=True)
+            while True:
+                signal.pause()
+        finally:
+            node.kill_all_processes(check_alive=False, allow_graceful=False, wait=True)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
-"""What a sweep was asked to do."""
+"""What an experiment was asked to do."""
 
+import contextlib
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from typing import Any
 
 from agents.errors import ConfigError
 from runners.config.syntax import Binding, parse, render
+from runners.storage.outputs import writing_to
 from runners.system.paths import user_path
 
 _OWN_FLAGS = {"Runner.seed": "--seeds", "_environment.game_name": "--games"}
@@ -15,7 +17,12 @@ _OWN_FLAGS = {"Runner.seed": "--seeds", "_environment.game_name": "--games"}
 
 @dataclass
 class Request:
-    """The flags of `runners.sweep`. With `rehearse`, each config also runs for a moment first."""
+    """The flags of `runners.sweep`.
+
+    Attributes:
+      rehearse: whether each config also runs for a moment first.
+      searched: the bindings of one trial of `tune`.
+    """
 
     configs: Sequence[str]
     base_dir: Path
@@ -28,8 +35,13 @@ class Request:
     gpus_per_cell: float | None = None
     gb_per_cell: float | None = None
     retries: int = 2
+    trust_code: bool = False
     dry_run: bool = False
     rehearse: bool = False
+    searched: Sequence[str] = ()
+
+    def writing(self) -> contextlib.AbstractContextManager[None]:
+        return writing_to(self.base_dir, "--base_dir")
 
 
 @dataclass(frozen=True)

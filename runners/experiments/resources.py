@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from agents.errors import ConfigError
-from runners.experiments.cells import Cell
-from runners.experiments.recipe import Recipe
+from runners.experiments.cells import Cell, Recipe
 from runners.experiments.request import Request
+from runners.reporting.words import counted
 from runners.system import machine
 
 PROCESS_BYTES = 1e9
@@ -25,7 +25,8 @@ class Resources(NamedTuple):
     gpus: float = 0
 
 
-def this_machine(gpus: int) -> Resources:
+def this_machine(recipes: Sequence[Recipe]) -> Resources:
+    gpus = max(recipe.local_gpus for recipe in recipes)
     return Resources(machine.cores(), machine.memory_free(), gpus)
 
 
@@ -74,8 +75,7 @@ def reserve(
             most_cores = max((node.cores for node in nodes), default=0)
             advice = "Lower Runner.threads and Runner.workers." if most_cores else "Add a node."
             raise ConfigError(
-                f"{name} needs {needed} core{'s' * (needed > 1)}, and {where} {most_cores}."
-                f" {advice}"
+                f"{name} needs {counted(needed, 'core')}, and {where} {most_cores}. {advice}"
             )
         (least, most), room = memory(cell.recipe, request), max(node.memory for node in fitting)
         if least > room:

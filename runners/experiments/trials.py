@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from agents.errors import ConfigError
-from runners.experiments.recipe import Recipe
+from runners.experiments.cells import Recipe
 from runners.reporting import formats
 from runners.statistics.scales import PUBLISHED
 from runners.storage.files import write_atomically
@@ -42,24 +42,21 @@ class Trial:
 class Trials:
     """`recipes` has one for each game. `problem` is all that a resumed search must share."""
 
-    def __init__(self, folder: Path, recipes: Sequence[Recipe], problem: dict[str, Any]) -> None:
+    def __init__(self, folder: Path, recipes: Sequence[Recipe]) -> None:
         self.all: list[Trial] = []
-        self._folder = folder
+        self.problem: dict[str, Any] = {}
+        self._path = folder / "search.json"
         self._recipes = recipes
-        self._problem = problem
-        if not (path := folder / "search.json").exists():
+        if not self._path.exists():
             return
         try:
-            saved = json.loads(path.read_bytes())
+            saved = json.loads(self._path.read_bytes())
             self.all = [Trial(**fields) for fields in saved["trials"]]
-            changed = [name for name in problem if saved["problem"][name] != problem[name]]
+            self.problem = dict(saved["problem"])
         except (OSError, LookupError, TypeError, ValueError):
-            raise ConfigError(f"{path} is damaged. Remove it; the runs are kept.") from None
-        if changed:
             raise ConfigError(
-                f"{folder} holds a search that differs in {' and '.join(changed)}. Undo the"
-                " change, or choose another --base_dir."
-            )
+                f"{self._path} is damaged, or is not Gimlet's. Move it away; the runs are kept."
+            ) from None
 
     def worth(self, rows: Sequence[Returns]) -> list[float]:
         """One number for each: the return on a single game, or else the mean normalised score.
@@ -83,11 +80,12 @@ class Trials:
         return list(((returns - zero) / unit).mean(axis=1).tolist())
 
     def save(self) -> None:
-        state = {"problem": self._problem, "trials": list(map(dataclasses.asdict, self.all))}
-        write_atomically(self._folder / "search.json", f"{json.dumps(state)}\n".encode())
+        state = {"problem": self.problem, "trials": list(map(dataclasses.asdict, self.all))}
+        write_atomically(self._path, f"{json.dumps(state)}\n".encode())
+
+    def table(self) -> formats.Table:
         header = ["trial", "state", "early_score", "score", "seeds", "mean_score", "folder"]
-        table = formats.Table([*header, *self.all[0].point], list(map(self._row, self.all)))
-        write_atomically(self._folder / "trials.csv", formats.as_csv(table).encode())
+        return formats.Table([*header, *self.all[0].point], list(map(self._row, self.all)))
 
     def _row(self, trial: Trial) -> list[formats.Value]:
         early, *finals = self.worth([trial.early or [None] * len(self._recipes), *trial.finals])

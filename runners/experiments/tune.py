@@ -1,22 +1,23 @@
 """One tune command from start to end: search, choose among the finalists, score the choice."""
 
+import contextlib
 import dataclasses
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from agents.errors import ConfigError, RunError
-from runners.experiments import farm, search, space, sweep
-from runners.experiments.cells import Cell, State
-from runners.experiments.forking import forked
-from runners.experiments.library import Library, fingerprint
-from runners.experiments.recipe import Recipe
+from runners.experiments import launcher, planning, search
+from runners.experiments.cells import Cell, Recipe, State, kept_warnings
+from runners.experiments.layout import Library, fingerprint
 from runners.experiments.request import Request
 from runners.experiments.trials import Returns, Stage, Trial, Trials
-from runners.reporting import runs, scores
+from runners.reporting import formats, runs, scores
 from runners.reporting.words import counted, listed
-from runners.storage.files import write_atomically
+from runners.run.identity import Identity
+from runners.storage.outputs import Outputs
 from runners.system.messages import say, warn
 
 MAX_TRIALS = 1000
@@ -24,17 +25,22 @@ MAX_SEEDS = 100
 SEARCH_SEED, FRESH_SEED = 1_000_000, 2_000_000
 """The first of each kind. Those of `compare` count from 0."""
 _FINALISTS = 3
+_TABLE, _BEST = "trials.csv", "best.gin"
+_IDENTITY = "its settings, your code or data, or Gimlet's source"
 
 
 def tune(request: Request, searched: Sequence[str], count: int, seeds: int) -> None:
     for flag, value, limit in (("--trials", count, MAX_TRIALS), ("--num_seeds", seeds, MAX_SEEDS)):
         if value > limit:
             raise ConfigError(f"{flag} is over the limit of {limit:,}. Lower it.")
-    values = space.parse(searched)
-    sweep.check_quickly(request, "--gin_files")
-    # Configs are built in a process that is forked once, before Ray starts its threads.
-    with farm.opened(request) as machines, forked(sweep.checked) as check:
-        tuner = _Tuner(request, values, machines, check)
+    space = search.parse(searched)
+    planning.check_quickly(request, "--gin_files")
+    # Configs are built in a process that is forked once, before any thread of Ray's has started.
+    with (
+        launcher.opened(request) as machines,
+        contextlib.closing(planning.Fork(planning.build)) as builder,
+    ):
+        tuner = _Tuner(request, space, machines, builder)
         tuner.search(count)
         tuner.conclude(tuner.choose(seeds), seeds)
 
@@ -43,42 +49,45 @@ class _Tuner:
     def __init__(
         self,
         request: Request,
-        values: space.Space,
-        machines: farm.Farm,
-        check: Callable[[Request], list[Recipe]],
+        space: search.Space,
+        machines: launcher.Launcher,
+        builder: planning.Fork,
     ) -> None:
         self._request = request
-        self._space = values
+        self._space = space
         self._machines = machines
-        self._check = check
-        self._library = Library(request.base_dir)
+        self._builder = builder
         self._built: dict[int, list[Recipe]] = {}
-        first, *others = space.corners(values)
+        self._warned: set[str] = set()
+        self._outputs = Outputs(request.base_dir, "tune", "--base_dir")
+        self._outputs.check([_TABLE, _BEST])
+        first, *others = search.corners(space)
         self._sample = self._build(first, rehearse=True)
-        sweep.pass_on_messages(self._sample)
-        for point in others:
-            self._build(point, games=request.games[:1])
+        planning.pass_on_messages(self._sample)
+        corners = [self._build(point, games=request.games[:1])[0] for point in others]
+        machines.keep_others_out()
+        self._library = Library(request.base_dir)
+        self._trials = Trials(request.base_dir, self._sample)
         problem = {
-            "--search": {key: repr(each) for key, each in values.items()},
+            "--search": {key: repr(each) for key, each in space.items()},
             "--games": [recipe.game for recipe in self._sample],
-            "its settings, your modules or Gimlet's source": fingerprint(self._sample[0]),
+            _IDENTITY: list(map(fingerprint, [*self._sample, *corners])),
         }
-        self._trials = Trials(request.base_dir, self._sample, problem)
+        self._go_on_with(problem)
 
     def search(self, count: int) -> None:
         """In batches. A trial trains for a third of its iterations, and on unless it is pruned."""
         trials = self._trials
-        while (batch := [t for t in trials.all if t.stage == Stage.OPEN]) or len(
-            trials.all
-        ) < count:
-            if not batch:
-                size = -(-2 * self._machines.places(self._sample) // len(self._sample))
+        while True:
+            if batch := [trial for trial in trials.all if trial.stage == Stage.OPEN]:
+                self._advance(batch)
+            elif len(trials.all) < count:
+                size = math.ceil(2 * self._machines.places(self._sample) / len(self._sample))
                 for _ in range(min(size, max(len(trials.all), 4), count - len(trials.all))):
                     trials.all.append(search.propose(trials, self._space))
             else:
-                self._advance(batch)
-            with farm.writing_to(self._request):
-                trials.save()
+                return
+            self._save()
 
     def choose(self, seeds: int) -> Trial:
         """The best trials run on further seeds, since the luckiest is seldom the best."""
@@ -92,19 +101,15 @@ class _Tuner:
         results = self._train(finalists, range(SEARCH_SEED, SEARCH_SEED + 1 + seeds))
         for trial, finals in zip(finalists, results, strict=True):
             trial.finals = finals
-        with farm.writing_to(self._request):
-            trials.save()
+        self._save()
         return max(finalists, key=lambda trial: float(np.mean(trials.worth(trial.finals))))
 
     def conclude(self, best: Trial, seeds: int) -> None:
-        path, bindings = self._request.base_dir / "best.gin", space.bindings(best.point)
-        with farm.writing_to(self._request):
-            lines = [
-                f"# Trial {best.number} of gimlet tune. It goes on top of its config.",
-                *bindings,
-            ]
-            write_atomically(path, "".join(f"{line}\n" for line in lines).encode())
+        bindings = search.bindings(best.point)
+        lines = [f"# Trial {best.number} of gimlet tune. It goes on top of its config.", *bindings]
+        self._outputs.write({_BEST: "\n".join([*lines, ""]).encode()}, keep=[_TABLE])
         (fresh,) = self._train([best], range(FRESH_SEED, FRESH_SEED + seeds))
+        path = self._request.base_dir / _BEST
         say("\n  ".join([f"\nThe choice is trial {best.number}, in {path}:", *bindings]))
         for recipe, returns in zip(self._sample, zip(*fresh, strict=True), strict=True):
             each = ("diverged" if value is None else f"{value:.4g}" for value in returns)
@@ -112,6 +117,27 @@ class _Tuner:
         kind = "return" if len(self._sample) == 1 else "normalised score"
         mean = np.mean(self._trials.worth(fresh))
         say(f"mean {kind} on {counted(seeds, 'fresh seed')}: {mean:.4g}")
+
+    def _go_on_with(self, problem: dict[str, Any]) -> None:
+        """Refuses a folder that holds another search."""
+        saved = self._trials.problem or problem
+        changed = [name for name in ("--search", "--games") if saved.get(name) != problem[name]]
+        trained = next((trial for trial in self._trials.all if trial.shelves), None)
+        if trained and not changed:
+            released = self._library.take_over(self._build(trained.point))
+            if not released and saved.get(_IDENTITY) != problem[_IDENTITY]:
+                changed = [_IDENTITY]
+        if changed:
+            raise ConfigError(
+                f"{self._request.base_dir} holds a search that differs in {' and '.join(changed)}."
+                " Undo the change, or choose another --base_dir."
+            )
+        self._trials.problem = problem
+
+    def _save(self) -> None:
+        with self._request.writing():
+            self._trials.save()
+        self._outputs.write({_TABLE: formats.as_csv(self._trials.table()).encode()}, keep=[_BEST])
 
     def _advance(self, batch: Sequence[Trial]) -> None:
         for trial in batch:
@@ -135,7 +161,7 @@ class _Tuner:
                     trial.stage, trial.finals = Stage.FINISHED, [returns]
                 if trial.stage != Stage.OPEN:
                     score = "".join(f" at {x:.4g}" for x in self._trials.worth(trial.finals))
-                    settings = ", ".join(space.bindings(trial.point))
+                    settings = ", ".join(search.bindings(trial.point))
                     say(f"Trial {trial.number:<6} {trial.stage}{score}: {settings}")
 
     def _train(
@@ -145,9 +171,14 @@ class _Tuner:
         cells: dict[tuple[str, int], Cell] = {}
         for trial in trials:
             for recipe, shelf in zip(self._recipes(trial), trial.shelves, strict=True):
-                part = recipe.shortened(recipe.iterations // 3) if early else recipe
-                cells |= {(shelf, seed): self._library.cell(part, shelf, seed) for seed in seeds}
+                pause = recipe.iterations // 3 if early else None
+                for seed in seeds:
+                    cells[shelf, seed] = self._library.cell(recipe, shelf, seed, pause)
         self._machines.run_round(list(cells.values()))
+        for message in kept_warnings(list(cells.values())):
+            if message not in self._warned:
+                self._warned.add(message)
+                warn(message)
         return [
             [[_score(cells[shelf, seed]) for shelf in trial.shelves] for seed in seeds]
             for trial in trials
@@ -155,22 +186,29 @@ class _Tuner:
 
     def _recipes(self, trial: Trial) -> list[Recipe]:
         if trial.number not in self._built:
+            self._refuse_edit(next(filter(None, map(Recipe.edited, self._sample)), None))
             recipes = self._built[trial.number] = self._build(trial.point)
+            self._refuse_edit(_other_data(recipes[0].identity, self._sample[0].identity))
             trial.shelves = [self._library.shelf(r, f"trial{trial.number}") for r in recipes]
         return self._built[trial.number]
 
+    def _refuse_edit(self, name: str | None) -> None:
+        """Each trial is built when its turn comes, and would be set against trials of the old."""
+        if name:
+            raise RunError(
+                f"{name} has changed during the search. Undo the change and run the same command"
+                " again, or choose another --base_dir."
+            )
+
     def _build(self, point: dict[str, Any], **changes: Any) -> list[Recipe]:
-        ours = space.bindings(point)
-        bindings = [*self._request.gin_bindings, *ours]
-        try:
-            return self._check(dataclasses.replace(self._request, gin_bindings=bindings, **changes))
-        except ConfigError as error:
-            message = str(error).partition(" A --vary with one value")[0]
-            for binding in ours:
-                message = message.replace(
-                    f"--gin_bindings={binding!r:.100}", f"--search: {binding}"
-                )
-            raise ConfigError(message) from None
+        request = dataclasses.replace(self._request, searched=search.bindings(point), **changes)
+        return list(self._builder(request))
+
+
+def _other_data(now: Identity, first: Identity) -> str | None:
+    """A name under which the data is not what it was. A search may try several datasets."""
+    shared = (name for name in now.data if now.settings.get(name) == first.settings.get(name))
+    return next((n for n in shared if first.data.get(n, now.data[n]) != now.data[n]), None)
 
 
 def _score(cell: Cell) -> float | None:
@@ -181,6 +219,6 @@ def _score(cell: Cell) -> float | None:
         run = runs.read(cell.path)
     except RunError as error:
         raise RunError(f"{cell.path} cannot be scored: {error}") from None
-    step = int(run.steps[cell.recipe.iterations - 1])
+    step = int(run.steps[cell.iterations - 1])
     known = (scores.score(run, phase, step) for phase in scores.PHASES)
     return next((score for score in known if not np.isnan(score)), None)

@@ -1,8 +1,5 @@
-"""From run folders to an answer. Nothing here imports TensorFlow.
+"""From run folders to pages, tables and figures. Nothing here imports TensorFlow or a run's code.
 
-`analysis` goes from `runs` to `arms`, `scores`, `comparisons` and a `verdict`. `output` writes the
-result as `tables`, `figures` and a `page`.
-
-For the `questions` of `gimlet compare`, `answers` puts scores on a `yardstick` and makes the
-`sequential` test, and `reasons` draws why.
+`analysis` goes from `runs` to `arms`, `scores`, `comparisons`, the `answers` to what `gimlet
+compare` was asked, and `cautions`. `output` writes those as a `verdict`, `tables` and `figures`.
 """

@@ -5,17 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from agents.errors import ConfigError
-from runners.reporting import (
-    arms,
-    baselines,
-    cautions,
-    comparisons,
-    questions,
-    runs,
-    scores,
-    verdict,
-)
-from runners.reporting.answers import Answer, answer
+from runners.reporting import arms, baselines, cautions, comparisons, runs, scores, verdict
+from runners.reporting.answers import Answer, answer, questions_about
 from runners.reporting.words import counted, listed, printable
 
 
@@ -68,7 +59,7 @@ def analyse(
     notes: list[str] = []
     loaded = runs.load(folders, notes)
     if answers is None:
-        answers = [answer(question) for question in questions.about(loaded, folders, notes)]
+        answers = [answer(question) for question in questions_about(loaded, folders, notes)]
     notes += [printable(each.obstacle) for each in answers if each.obstacle]
     found = arms.group(_without_stopped_rounds(loaded, notes), notes)
     anchor = None if reference is None else comparisons.find_reference(found, reference)

@@ -1,7 +1,12 @@
-"""The answer to a `Question`, from the runs on disk. It is that of the first look that decides."""
+"""What `gimlet compare` was asked, and the answer: that of the first look that decides.
 
-import filecmp
-from collections.abc import Callable, Iterator
+A question is kept beside its runs, so that any report gives the same answer.
+"""
+
+import dataclasses
+import hashlib
+import json
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,14 +15,73 @@ import numpy as np
 
 from agents.errors import ConfigError, RunError
 from runners.reporting import runs, scores
-from runners.reporting.questions import Question
-from runners.reporting.runs import Run
+from runners.reporting.runs import QUESTIONS, Run
+from runners.reporting.words import printable
 from runners.statistics import sequential, yardstick
 from runners.statistics.sequential import Effect, Verdict
-from runners.storage.folder import divergence_note
+from runners.storage.curves import read_episodes
+from runners.storage.files import write_atomically
+from runners.storage.folder import RunFolder, divergence_note
 
 Measure = Callable[[Run, str, int], float]
 """A run, the phase that scores it and the step of the comparison -> a return."""
+
+
+@dataclass(frozen=True)
+class Question:
+    """Is this arm better than the reference?
+
+    Attributes:
+      folder: the `--base_dir`.
+      shelves: for the arm and then the reference, each game's folder of seeds, below `folder`.
+      random_play: the mean and the deviation of its returns on each game.
+      margin: a share of the reference's gain over random play.
+      rivals: how many arms were put to the reference together.
+    """
+
+    folder: Path
+    arm: str
+    reference: str
+    games: list[str]
+    shelves: list[list[str]]
+    random_play: list[tuple[float, float]]
+    margin: float
+    rivals: int
+    max_seeds: int
+
+    def runs(self, seed: int) -> list[list[Path]]:
+        return [[self.folder / shelf / f"seed{seed}" for shelf in side] for side in self.shelves]
+
+    def save(self) -> None:
+        """Replaces an earlier question about the same runs."""
+        fields = dataclasses.asdict(self)
+        name = hashlib.sha256(ascii(sorted(zip(*self.shelves, strict=True))).encode()).hexdigest()
+        path = fields.pop("folder") / QUESTIONS / f"{name[:10]}.json"
+        path.parent.mkdir(exist_ok=True)
+        write_atomically(path, f"{json.dumps(fields, indent=2)}\n".encode())
+
+
+def questions_about(
+    found_runs: Sequence[Run], folders: Sequence[Path], cautions: list[str]
+) -> list[Question]:
+    """The questions about these runs whose two arms both lie within `folders`, the newest first."""
+    given = [folder.resolve() for folder in folders]
+    homes = {run.comparison_folder for run in found_runs if run.comparison_folder}
+    files = [file for home in homes for file in (home / QUESTIONS).glob("*.json")]
+    found: list[Question] = []
+    for file in sorted(files, key=lambda file: (-file.stat().st_mtime_ns, file)):
+        try:
+            question = Question(file.parents[1], **json.loads(file.read_bytes()))
+            paths = [path for side in question.runs(0) for path in side]
+        except (OSError, TypeError, ValueError):
+            cautions.append(f"Skipped {printable(file)}: it is damaged. Run gimlet compare again.")
+            continue
+        if all(any(map(path.is_relative_to, given)) for path in paths):
+            if any(question.arm == later.arm for later in found):  # as after an edit
+                folder = question.shelves[0][0].partition("/")[0]
+                question = dataclasses.replace(question, arm=f"{question.arm} (in {folder})")
+            found.append(question)
+    return found
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +121,9 @@ class Answer:
         rivals = self.question.rivals
         if not self.seeds:
             return sequential.first_look(len(self.question.games), rivals)
-        return sequential.seeds_needed(*self.scores, self.yardstick.margin, rivals)  # type: ignore[call-arg]
+        return sequential.seeds_needed(
+            self.scores[0], self.scores[1], self.yardstick.margin, rivals
+        )
 
     @cached_property
     def effects(self) -> dict[str, Effect]:
@@ -85,10 +151,7 @@ class Answer:
     def is_without_effect(self) -> bool:
         """Whether each run of the arm played the very episodes of the reference's."""
         pairs = zip(*(side.flat for side in self.runs), strict=True)
-        return bool(self.seeds) and all(
-            a and b and filecmp.cmp(a.path / "episodes.csv", b.path / "episodes.csv", False)
-            for a, b in pairs
-        )
+        return bool(self.seeds) and all(a and b and _same_episodes(a, b) for a, b in pairs)
 
     @cached_property
     def _returns(self) -> np.ndarray:
@@ -142,6 +205,14 @@ def _area(run: Run, phase: str, step: int) -> float:
     return float(np.average(returns, weights=np.diff(steps, prepend=0)))
 
 
+def _same_episodes(a: Run, b: Run) -> bool:
+    try:
+        ours, theirs = read_episodes(a.path), read_episodes(b.path)
+    except RunError:
+        return False
+    return all(np.array_equal(ours[name], theirs[name]) for name in ours)
+
+
 class _Untrained(Exception):
     pass
 
@@ -149,9 +220,10 @@ class _Untrained(Exception):
 def _result(path: Path) -> Run | None:
     if divergence_note(path).exists():
         return None
-    if not (path / "returns.png").exists():  # the last thing that a run writes
-        raise _Untrained
+    folder = RunFolder(path)
     try:
+        if folder.record() is None or not folder.is_finished():
+            raise _Untrained
         return runs.read(path)
     except (ConfigError, RunError) as error:
         raise RunError(f"{path} cannot be scored: {error}") from None

@@ -1,5 +1,6 @@
 """Groups runs into arms, the runs of one experiment, and gives each a label of its own."""
 
+import contextlib
 import hashlib
 import itertools
 import re
@@ -7,10 +8,12 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from runners.reporting.runs import CHANGED, MODULE, Run
+from agents.errors import ConfigError, RunError
+from runners.reporting.runs import CHANGED, DATA, MODULE, Run, read
 from runners.reporting.words import printable, shortened
 
 WARM_START = "first weights"
+UNKNOWN_SOURCE = "the unknown run"
 HISTORY = (WARM_START, CHANGED)
 """The settings that tell of a run's past, and are in no gin file."""
 
@@ -46,7 +49,7 @@ def group(runs: Sequence[Run], cautions: list[str]) -> list[Arm]:
         if settings.get(_ENVIRONMENT) in _CHOSEN_BY_GAME:
             del settings[_ENVIRONMENT]
         if run.init_from:
-            settings[WARM_START] = _origin(run, by_id.get(run.init_from))
+            settings[WARM_START] = _origin(run, by_id)
         alike.setdefault(frozenset(settings.items()), Arm(settings, [])).runs.append(run)
     arms = list(alike.values())
     everything = {key for arm in arms for key in arm.settings}
@@ -67,10 +70,14 @@ def differing_keys(arms: Sequence[Arm]) -> list[str]:
     return sorted(key for key in keys if len({arm.settings.get(key) for arm in arms}) > 1)
 
 
-def _origin(run: Run, source: Run | None) -> str:
+def _origin(run: Run, by_id: Mapping[str, Run]) -> str:
     """The experiment that gave the first weights. Not its run: each seed may have its own."""
-    if source is None:
-        return "a run outside this report"
+    source = by_id.get(str(run.init_from))
+    if source is None and run.init_path:
+        with contextlib.suppress(ConfigError, RunError):
+            source = read(run.init_path)
+    if source is None or source.id != run.init_from:
+        return f"{UNKNOWN_SOURCE} {printable(run.init_from)[:8]}"
     digest = hashlib.sha256(ascii(sorted(source.settings.items())).encode()).hexdigest()[:8]
     return f"settings {digest} on {'the same task' if source.task == run.task else source.task}"
 
@@ -159,8 +166,8 @@ def _telling_keys(group: Sequence[Settings]) -> list[str]:
 def _describe(key: str, value: str, beside: Sequence[str]) -> str:
     if key in HISTORY:
         return "warm start" if key == WARM_START else "changed midway"
-    if key.startswith(MODULE):
-        return f"{key.removeprefix(MODULE)} {value[:6]}"
+    if key.startswith((MODULE, DATA)):
+        return f"{key.removeprefix(MODULE).removeprefix(DATA)} {value[:6]}"
     parameter = key.rpartition(".")[2]
     ambiguous = sum(other.endswith(f".{parameter}") for other in beside) > 1
     return f"{key if ambiguous else parameter}={shortened(value.replace('@', ''), 32)}"

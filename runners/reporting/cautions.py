@@ -1,10 +1,10 @@
 """What a reader should know before trusting the verdict."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from runners.config.releases import ADDED
-from runners.reporting.arms import Arm, differing_keys
+from runners.reporting.arms import UNKNOWN_SOURCE, WARM_START, Arm, differing_keys
 from runners.reporting.runs import CHANGED, POOLED
 from runners.reporting.scores import Result, Results
 from runners.reporting.words import counted, listed
@@ -15,6 +15,7 @@ _MEASURING = ("Runner.max_steps_per_episode", "Runner.create_environment_fn", ".
 
 def review(arms: Sequence[Arm], results: Results) -> Iterator[str]:
     tasks = {task: rivals for task, rivals in results.items() if task != POOLED}
+    yield from _warnings(arms)
     yield from _unfinished(arms)
     if not all(arm.is_sequential for arm in arms):
         yield from _missing(tasks)
@@ -27,6 +28,13 @@ def review(arms: Sequence[Arm], results: Results) -> Iterator[str]:
             f"With fewer than {_FEW_RUNS} runs on a task, bootstrap intervals and bands are too"
             " narrow. Go by the verdict, not by their overlap."
         )
+
+
+def _warnings(arms: Sequence[Arm]) -> Iterator[str]:
+    for arm in arms:
+        counts = Counter(warning for run in arm.runs for warning in run.warnings)
+        for warning, count in counts.items():
+            yield f"{arm.label}, in {count} of {counted(len(arm.runs), 'run')}: {warning}"
 
 
 def _unfinished(arms: Sequence[Arm]) -> Iterator[str]:
@@ -53,7 +61,7 @@ def _missing(tasks: Results) -> Iterator[str]:
         gaps = defaultdict(list)
         for task, present in own.items():
             if gap := (seeds_of[task] | anywhere) - present:
-                gaps[f"seed{'s' * (len(gap) > 1)} {listed(sorted(gap))}"].append(task)
+                gaps[f"{'seeds' if len(gap) > 1 else 'seed'} {listed(sorted(gap))}"].append(task)
         for gap_text, where in gaps.items():
             yield f"{arm.label} is missing {gap_text} on {listed(where)}."
         if absent := set().union(*(met[task] for task in own)) - set(own):
@@ -65,22 +73,20 @@ def _histories(arms: Sequence[Arm]) -> Iterator[str]:
         if CHANGED in arm.settings:
             yield f"{arm.label} changed during its runs: {arm.settings[CHANGED]}."
         if starts := [(run.task, run.init_from) for run in arm.runs if run.init_from]:
-            shared = len(set(starts)) < len(starts)
-            yield (
-                f"{arm.label} is a warm start: the steps and time behind its first weights are not"
-                " counted."
-                + " Some of its runs share those weights, so the verdict is about them only."
-                * shared
-            )
+            text = "the steps and time behind its first weights are not counted."
+            if len(set(starts)) < len(starts):
+                text += " Some of its runs share those weights, so the verdict is about them only."
+            if arm.settings[WARM_START].startswith(UNKNOWN_SOURCE):
+                text += " To group it with others, name its source's folder too."
+            yield f"{arm.label} is a warm start: {text}"
 
 
 def _unlike_measures(rivals: Sequence[Result]) -> Iterator[str]:
     if trained := [result.arm.label for result in rivals if result.cells[0].phase == "train"]:
-        mixed = " Where another arm is compared with one of these, its training returns are used."
-        yield (
-            f"Scored by training returns, which include exploration, for want of evaluations:"
-            f" {listed(trained)}.{mixed * (len(trained) < len(rivals))}"
-        )
+        text = f"for want of evaluations: {listed(trained)}."
+        if len(trained) < len(rivals):
+            text += " Against these, other arms are scored in the same way."
+        yield f"Scored by training returns, which include exploration, {text}"
     used = [Arm(result.runs[0].settings, []) for result in rivals]
     keys = [
         key

@@ -66,7 +66,7 @@ def compare(results: Results, reference: Arm | None, cautions: list[str]) -> lis
             _probability(*sample, judgement),
             judgement,
             first.suite.name if first.suite else "",
-        )  # fmt: skip
+        )
         for (first, second), sample, judgement in zip(pairs, samples, judgements, strict=True)
     ]
 

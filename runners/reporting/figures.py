@@ -148,7 +148,7 @@ def _pens(rivals: Sequence[Result], arms: Sequence[Arm]) -> dict[Result, Pen]:
 
 def _legend(pens: dict[Result, Pen]) -> list[tuple[str, Pen]]:
     return [
-        (result.arm.label + ": training returns" * (result.scored_by == "training"), pen)
+        (result.arm.label + (": training returns" if result.scored_by == "training" else ""), pen)
         for result, pen in pens.items()
     ]
 
@@ -189,9 +189,14 @@ def _draw(axes: Axes, band: estimates.Band, pen: Pen, stairs: bool = False) -> N
         return
     axes.plot(band.x, band.y, drawstyle="steps-post" if stairs else "default", **pen)
     axes.fill_between(
-        band.x, band.low, band.high, step="post" if stairs else None, color=pen["color"],
-        alpha=0.15, linewidth=0,
-    )  # fmt: skip
+        band.x,
+        band.low,
+        band.high,
+        step="post" if stairs else None,
+        color=pen["color"],
+        alpha=0.15,
+        linewidth=0,
+    )
 
 
 def effects(answer: Answer) -> Figure:

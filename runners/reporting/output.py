@@ -1,8 +1,6 @@
 """A report's files. Its page has no script, and nothing to fetch."""
 
 import base64
-import errno
-import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -11,16 +9,16 @@ from typing import NamedTuple
 import jinja2
 from matplotlib.figure import Figure
 
-from agents.errors import ConfigError, RunError
 from runners import __version__
 from runners.reporting import baselines, figures, formats, tables, verdict
 from runners.reporting.analysis import Report
 from runners.reporting.formats import Table
 from runners.reporting.runs import POOLED
 from runners.reporting.words import listed, printable
-from runners.storage.files import write_atomically
+from runners.storage.outputs import Outputs
 
-_FIGURE_IN_PAGE = re.compile(rb'<figure data-file="(figures/[\w-]+\.(?:svg|png|pdf))">')
+_PAGE = "index.html"
+_TABLES = ("summary.csv", "summary.md", "summary.tex", "comparisons.csv", "runs.csv")
 _TEMPLATE = Path(__file__).with_name("page.html")
 
 
@@ -34,35 +32,17 @@ class Picture(NamedTuple):
         return f"data:image/svg+xml;base64,{base64.b64encode(self.svg).decode()}"
 
 
-def check_folder(out: Path, flag: str = "--out") -> None:
-    """Refuses an `--out` that cannot work, before the time is spent."""
-    existing = next((p for p in (out, *out.absolute().parents) if os.path.lexists(p)), out)
-    if not os.path.isdir(existing):
-        raise ConfigError(f"{flag}: {existing} is not a folder. Choose another {flag}.")
-    if not os.access(existing, os.W_OK | os.X_OK):
-        raise ConfigError(f"{flag}: {existing} cannot be written to. Choose another {flag}.")
+def checked(out: Path, flag: str = "--out") -> Outputs:
+    """Refuses a folder that cannot take a report, before the time is spent."""
+    outputs = Outputs(out, "report", flag)
+    outputs.check([_PAGE, *_TABLES])
+    return outputs
 
 
-def write(report: Report, out: Path, figure_format: str = "svg") -> Path:
+def write(report: Report, outputs: Outputs, figure_format: str = "svg") -> Path:
     """Returns the path of the page."""
-    files = _files(report, figure_format)
-    index = out / "index.html"
-    try:
-        (out / "figures").mkdir(parents=True, exist_ok=True)
-        # An earlier report's figures would pass for this one's. Its page says which they are.
-        earlier = _FIGURE_IN_PAGE.findall(index.read_bytes()) if index.is_file() else []
-        for name, contents in files.items():
-            write_atomically(out / name, contents)
-        for name in {name.decode() for name in earlier} - set(files):
-            (out / name).unlink(missing_ok=True)
-    except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            raise RunError(f"The disk of {out} is full. Free some space, and try again.") from None
-        raise ConfigError(
-            f"--out: {error.filename or out} cannot be written: {error.strerror}. Choose another"
-            " --out."
-        ) from None
-    return index
+    outputs.write(_files(report, figure_format))
+    return outputs.folder / _PAGE
 
 
 def _files(report: Report, figure_format: str) -> dict[str, bytes]:
@@ -89,7 +69,7 @@ def _files(report: Report, figure_format: str) -> dict[str, bytes]:
         "summary.tex": formats.as_latex(tables.readable_summary(results)),
         "comparisons.csv": formats.as_csv(tables.comparisons(report.comparisons)),
         "runs.csv": formats.as_csv(tables.runs(report)),
-        "index.html": _page(report, pictures, effects),
+        _PAGE: _page(report, pictures, effects),
     }
     return files | {name: text.encode() for name, text in texts.items()}
 

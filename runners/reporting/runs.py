@@ -1,5 +1,6 @@
 """Finds run folders, and reads what a report needs from each."""
 
+import itertools
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -14,12 +15,14 @@ from runners.config.bindings import varies_freely
 from runners.config.releases import ADDED
 from runners.config.user_modules import SNAPSHOT_FOLDER
 from runners.reporting.words import printable
-from runners.storage.curves import EPISODE_COLUMNS, Table, read_iterations
+from runners.run.identity import Identity, stored_identity
+from runners.storage.curves import Table, read_episodes, read_iterations
 from runners.storage.folder import RunFolder
+from runners.system.paths import user_path
 
 POOLED = "all"
 """The name of the task that pools the normalised scores."""
-MODULE = "source of "
+MODULE, DATA = "source of ", "contents of "
 CHANGED = "changed during the run"
 QUESTIONS = "questions"
 """The folder in which `gimlet compare` keeps what it was asked."""
@@ -33,9 +36,10 @@ class Run:
 
     Attributes:
       settings: all that makes it this experiment and no other: gin values, hashes of the user's
-        modules, and the changes accepted on the way.
+        code and data, and the changes accepted on the way.
       circumstances: library versions and hardware, which may matter but do not split an arm.
       init_from: the id of the run that gave the first weights.
+      init_path: where that run was, as it was typed.
       config_name: its gin files, such as 'cartpole+fb', or else its agent.
     """
 
@@ -47,6 +51,8 @@ class Run:
     settings: dict[str, str]
     circumstances: dict[str, str]
     init_from: str | None
+    init_path: Path | None
+    warnings: list[str]
     planned_iterations: int
     iterations: Table
 
@@ -123,34 +129,44 @@ def _find(folder: Path, seen: set[str], cautions: list[str]) -> Iterator[Path]:
 
 
 def read(path: Path) -> Run:
-    for name in ("run.json", "config.gin", "iterations.csv"):
-        if not os.path.isfile(path / name):
-            raise RunError(f"it has no {name}.")
+    if not os.path.isfile(path / "run.json"):
+        raise RunError("it has no run.json.")
     folder = RunFolder(path)
-    record, settings = folder.require_record(), folder.settings()
-    if not settings.get("Runner.num_iterations", "").isdecimal():
-        raise RunError("its config.gin is damaged: it lacks a whole Runner.num_iterations.")
-    iterations = read_iterations(path)
-    _check_curves(path, iterations)
     try:
-        task = printable(record["game"])
-        return Run(
-            path=path,
-            id=str(record["id"]),
-            task=f"{task} (a task)" if task == POOLED else task,
-            seed=int(record["seed"]),
-            config_name=printable(_gin_files(record.get("command", [])) or record["agent"]),
-            settings=_defining_settings(settings, record),
-            circumstances=_circumstances(record),
-            init_from=str(record["init_from"]) if record.get("init_from") else None,
-            planned_iterations=int(settings["Runner.num_iterations"]),
-            iterations=iterations,
-        )
+        return _read(folder)
     except (AttributeError, KeyError, OverflowError, TypeError, ValueError) as error:
         raise RunError(f"its run.json is damaged ({type(error).__name__}: {error}).") from None
 
 
-def _check_curves(path: Path, iterations: Table) -> None:
+def _read(folder: RunFolder) -> Run:
+    path, record, identity = folder.path, folder.require_record(), stored_identity(folder)
+    settings = identity.settings
+    if not settings.get("Runner.num_iterations", "").isdecimal():
+        raise RunError("its config.gin is damaged: it lacks a whole Runner.num_iterations.")
+    iterations = read_iterations(path)
+    _check_curves(iterations)
+    if not folder.checkpoints.numbered() and os.path.isfile(path / "episodes.csv"):
+        read_episodes(path)  # the files are all that is left, so none may be damaged
+    task, command = printable(record["game"]), record.get("command", [])
+    # A run's own config.gin, given back to repeat it, says nothing about the experiment.
+    files = [file for file in _flag(command, "--gin_files") if file.name != "config.gin"]
+    return Run(
+        path=path,
+        id=str(record["id"]),
+        task=f"{task} (a task)" if task == POOLED else task,
+        seed=int(record["seed"]),
+        config_name=printable("+".join(file.stem for file in files) or record["agent"]),
+        settings=_defining_settings(identity, record),
+        circumstances=_circumstances(record),
+        init_from=str(record["init_from"]) if record.get("init_from") else None,
+        init_path=next(reversed(_flag(command, "--init_from")), None),
+        warnings=list(map(printable, folder.warnings())),
+        planned_iterations=int(settings["Runner.num_iterations"]),
+        iterations=iterations,
+    )
+
+
+def _check_curves(iterations: Table) -> None:
     steps, seconds = iterations["step"], iterations["seconds"]
     if not len(steps):
         raise RunError("it is unfinished, and has not completed an iteration.")
@@ -167,28 +183,22 @@ def _check_curves(path: Path, iterations: Table) -> None:
         played |= bool(expected.any())
     if not played:
         raise RunError("no episode has ended in it, so it has no score.")
-    if os.path.isfile(path / "episodes.csv"):
-        try:
-            with open(path / "episodes.csv", "rb") as file:
-                intact = ",".join(EPISODE_COLUMNS).encode() in file.readline(200)
-        except OSError:
-            intact = False
-        if not intact:
-            raise RunError("its episodes.csv is damaged.")
 
 
-def _gin_files(command: Sequence[str]) -> str:
-    files = [word.partition("=")[2] for word in command if word.startswith("--gin_files=")]
-    files += [b for a, b in zip(command, command[1:], strict=False) if a == "--gin_files"]
-    # A run's own config.gin, given back to repeat it, says nothing about the experiment.
-    return "+".join(Path(file).stem for file in files if Path(file).name != "config.gin")
+def _flag(command: Sequence[str], name: str) -> list[Path]:
+    """The paths that a command gave to a flag."""
+    values = [word.partition("=")[2] for word in command if word.startswith(f"{name}=")]
+    values += [value for word, value in itertools.pairwise(command) if word == name]
+    return list(map(user_path, values))
 
 
-def _defining_settings(settings: dict[str, str], record: dict[str, Any]) -> dict[str, str]:
+def _defining_settings(identity: Identity, record: dict[str, Any]) -> dict[str, str]:
     # Without the defaults that a release added, its runs and earlier ones form one arm.
-    found = {k: v for k, v in settings.items() if not varies_freely(k) and v != ADDED.get(k)}
-    for name, digest in record.get("modules", {}).items():
-        found[printable(MODULE + name)] = printable(digest[:12])
+    found = {
+        k: v for k, v in identity.settings.items() if not varies_freely(k) and v != ADDED.get(k)
+    }
+    for kind, digests in ((MODULE, identity.code), (DATA, identity.data)):
+        found |= {printable(kind + name): printable(mark[:12]) for name, mark in digests.items()}
     # config.gin holds only the last values, which the early steps did not use.
     changes = [
         f"{change['key']}: {change['old']} -> {change['new']} at step {change['step']:,}"

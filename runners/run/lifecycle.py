@@ -1,6 +1,5 @@
 """One training command from start to end: check, claim the folder, start or resume, train."""
 
-import contextlib
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,6 +17,7 @@ from runners.run.identity import Identity, identify
 from runners.run.loop import Interrupted, TrainingLoop, Watcher
 from runners.run.offline import Dataset
 from runners.run.plots import plot_returns
+from runners.run.results import restore_files
 from runners.run.weights import load_weights
 from runners.storage.folder import RunFolder
 from runners.storage.logs import Logs
@@ -42,11 +42,11 @@ class Request:
     command: Sequence[str] = ()
 
 
-def train(request: Request) -> int:
+def train(request: Request, stops: Watcher | None = None) -> int:
     """Returns the exit status."""
     code = Code(request.trust_code)
     config = Config(request.gin_files, request.gin_bindings, request.game, request.seed, code=code)
-    return train_config(config, request)
+    return train_config(config, request, stops)
 
 
 def train_config(config: Config, request: Request, stops: Watcher | None = None) -> int:
@@ -122,7 +122,7 @@ def _resume(
     saved = folder.checkpoints.read(None, warn)
     done, step = saved["progress"]["iteration"], saved["progress"]["step"]
     if done >= experiment.runner.num_iterations:
-        _rebuild_files(experiment, folder, saved["logs"])
+        restore_files(folder)
         if changes:
             note(f"Its results are from before these changes: {_listed(changes)}.")
         else:
@@ -150,15 +150,6 @@ def _resume(
         loop.logs.text("config", step, experiment.config_text)
     (folder.path / "returns.png").unlink(missing_ok=True)
     return _run(loop, folder, stops, f"resuming at step {step:,}, in iteration {done + 1}")
-
-
-def _rebuild_files(experiment: Experiment, folder: RunFolder, saved_logs: dict[str, Any]) -> None:
-    """Puts back what has been edited or removed in a finished run."""
-    with contextlib.closing(Logs()) as logs:
-        logs.open(folder.path, saved_logs)
-    folder.write_config(folder.config_text())
-    if not (folder.path / "returns.png").exists():
-        plot_returns(folder.path, experiment.task.name)
 
 
 def _record_changes(

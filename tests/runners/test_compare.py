@@ -1,4 +1,4 @@
-"""The compare command from outside, with real TensorFlow and real Ray."""
+"""The compare command from outside, with real TensorFlow."""
 
 import csv
 import signal
@@ -77,6 +77,13 @@ def test_a_wrong_flag_is_named(compare, flags, phrase):
     assert phrase in compare(*flags).finish(2)[1]
 
 
+@pytest.mark.parametrize("name", ["verdict.csv", "report/index.html"])
+def test_a_file_of_the_users_is_refused_before_any_training(compare, work, name):
+    (work / "out/report").mkdir(parents=True)
+    (work / "out" / name).write_text("mine")
+    assert "would be overwritten" in compare("--configs=tiny.gin,d3qn.gin").finish(2)[1]
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "status", "phrase"),
@@ -96,12 +103,25 @@ def test_an_arm_that_cannot_be_compared_costs_nothing(compare, work, text, statu
 
 
 @pytest.mark.slow
-def test_runs_are_reused_until_the_idea_is_edited(compare, work):
+def test_runs_are_reused_whatever_befell_their_files_until_a_helper_is_edited(compare, work):
+    late = "        import helper\n        return super()._target(batch) + helper.SHIFT"
+    (work / "idea.py").write_text(IDEA.replace("        return super()._target(batch) + 1", late))
+    (work / "helper.py").write_text("SHIFT = 1")
     flags = ["--configs=tiny.gin,tiny.gin+idea.gin", "--max_seeds=1"]
-    compare(*flags).finish(0)
-    before = runs(work)
+    first = compare(*flags)
+    until(lambda: "Cells" in first.read("out"))
+    assert "Another process is training in out" in compare(*flags).finish(2)[1]
+    first.finish(0)
+    before, verdict = runs(work), verdicts(work)
+
+    (run,) = work.glob("out/tiny-*/*/seed0")
+    whole = (run / "iterations.csv").read_text()
+    (run / "iterations.csv").write_text("".join(whole.splitlines(True)[:2]))
+    (run / "returns.png").unlink()
     assert "Cells" not in compare(*flags).finish(0)[0]
-    (work / "idea.py").write_text(IDEA.replace("+ 1", "+ 2"))
+    assert (verdicts(work), (run / "iterations.csv").read_text()) == (verdict, whole)
+
+    (work / "helper.py").write_text("SHIFT = -1")
     assert "1 to run, of 2" in compare(*flags).finish(0)[0]
     assert len(runs(work)) == 3
     assert runs(work).items() > before.items()

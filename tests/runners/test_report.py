@@ -145,3 +145,25 @@ def test_bad_input_gets_one_message_and_writes_nothing(tmp_path, monkeypatch, ca
     (message,) = capsys.readouterr().err.splitlines()
     assert message.startswith("error: ") and words in message
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("name", ["index.html", "summary.csv", "figures/curves-CartPole-v1.svg"])
+def test_a_file_of_the_users_is_never_overwritten(tmp_path, capsys, name):
+    (tmp_path / "site/figures").mkdir(parents=True)
+    (mine := tmp_path / "site" / name).write_text("mine")
+    assert report.main([str(write_run(tmp_path / "run")), f"--out={tmp_path}/site"]) == 2
+    assert f"{mine} would be overwritten" in capsys.readouterr().err
+    assert [path.read_text() for path in tmp_path.glob("site/**/*") if path.is_file()] == ["mine"]
+
+
+def test_a_report_shows_a_runs_warnings_and_runs_none_of_its_code(tmp_path, monkeypatch, capsys):
+    run = write_run(tmp_path / "run", warnings=["The rate is 0 from here on."])
+    (run / "modules").mkdir()
+    (run / "modules/theirs.py").write_text("raise SystemExit(9)")
+    (run / "config.gin").write_text("import theirs\n" + (run / "config.gin").read_text())
+    monkeypatch.syspath_prepend(run / "modules")
+    assert report.main([str(run), f"--out={tmp_path}/out"]) == 0
+    warning = "base, in 1 of 1 run: The rate is 0 from here on."
+    assert (
+        warning in capsys.readouterr().err and warning in (tmp_path / "out/index.html").read_text()
+    )

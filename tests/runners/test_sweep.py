@@ -3,6 +3,7 @@
 import contextlib
 import ipaddress
 import os
+import secrets
 import signal
 import socket
 import subprocess
@@ -15,8 +16,6 @@ from tensorboard.backend.event_processing import data_provider, plugin_event_mul
 from tensorboard.plugins import base_plugin
 from tensorboard.plugins.hparams import api_pb2, backend_context, list_session_groups
 
-from runners.experiments import cluster
-from runners.experiments.resources import Resources
 from runners.storage.folder import RunFolder, is_locked
 from tests.launching import GATE, ROOT, TINY, until
 
@@ -44,6 +43,25 @@ def held(command, work, count):
 
 def saved_step(folder):
     return RunFolder(folder).checkpoints.read(["progress"], print)["progress"]["step"]
+
+
+@contextlib.contextmanager
+def ray_node(environment, *flags):
+    """A node on loopback. Yields the address of its head, and its process."""
+    command = [sys.executable, "-m", "runners.experiments.node", "--host=127.0.0.1"]
+    command += [f"--memory={4 * 10**9}", *flags]
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, text=True, env=os.environ | environment
+    ) as process:
+        try:
+            yield process.stdout.readline().strip(), psutil.Process(process.pid)
+        finally:
+            process.terminate()
+
+
+def ray_variables(**others):
+    token = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
+    return {"PYTHONPATH": str(ROOT), **token, **others}
 
 
 def hparams_rows(folder):
@@ -122,12 +140,6 @@ def test_an_address_where_nothing_listens_is_refused(start):
     assert "nothing answers at" in err
 
 
-def test_a_sweep_trains_its_cell_on_a_private_ray(start, work):
-    flags = ["--configs=tiny.gin", "--gin_bindings=Runner.num_iterations=1", "--base_dir=out"]
-    assert "Every cell is finished" in start(*flags).finish(0)[0]
-    assert saved_step(work / "out/tiny/CartPole-v0/seed123") == 300
-
-
 @pytest.mark.slow
 def test_a_cell_that_keeps_failing_is_reported_and_the_others_finish(start, work):
     flags = ["--configs=own/mine.gin", "--base_dir=out"]
@@ -147,7 +159,7 @@ def test_a_cell_that_keeps_failing_is_reported_and_the_others_finish(start, work
 
 
 @pytest.mark.slow
-def test_a_private_sweep_does_only_what_is_missing_on_loopback_and_leaves_nothing(start, work):
+def test_a_sweep_does_only_what_is_missing_opens_no_socket_and_leaves_nothing(start, work):
     flags, good = ["--configs=own/mine.gin", "--base_dir=out"], work / "out/mine/gated"
     start(
         "--gin_files=own/mine.gin", "--gin_bindings=Runner.threads=1", "--seed=0",
@@ -156,54 +168,55 @@ def test_a_private_sweep_does_only_what_is_missing_on_loopback_and_leaves_nothin
     assert "already finished" in start(*flags, "--seeds=0").finish(0)[0]
     _, err = start(*flags, "--seeds=0", "--gin_bindings=DQNAgent.gamma=0.5").finish(2)
     assert "DQNAgent.gamma: 0.99 -> 0.5" in err
+    (work / "own/gate.py").write_text(GATE + "EDITED = True")
+    assert "modules.gate.py" in start(*flags, "--seeds=0").finish(2)[1]
+    (work / "own/gate.py").write_text(GATE)
 
     (work / "hold").touch()
     sweep = start(*flags, "--seeds=0,1")
     held(sweep, work, 1)
     family = sweep.process.children(recursive=True)
-    sockets = [each for process in [sweep.process, *family] for each in process.net_connections()]
-    hosts = {end.ip.removeprefix("::ffff:") for s in sockets for end in (s.laddr, s.raddr) if end}
-    assert hosts and all(ipaddress.ip_address(host).is_loopback for host in hosts)
-    assert not any(
-        process.cmdline()[1].endswith("dashboard.py") for process in family if process.cmdline()[1:]
-    )
+    assert not any(process.net_connections() for process in [sweep.process, *family])
     os.killpg(sweep.process.pid, signal.SIGTERM)
     assert "1 to run, of 2" in sweep.finish(143)[0]
     assert 320 < saved_step(good / "seed1") < 900
     assert not list(filter(is_alive, family))
     assert not (good / "seed0.log").exists()
-    assert not list((work / "out").glob(".sweep*"))
 
 
 @pytest.mark.slow
-def test_each_cell_sees_only_the_gpu_that_it_reserved(start, work):
-    environment = cluster.private_environment() | {
-        "PYTHONPATH": str(ROOT),
-        "CUDA_VISIBLE_DEVICES": "5,7",  # as a batch system hands them out; Ray takes its word
-    }
-    with cluster.local_node(Resources(2, 8 * 10**9, gpus=2), environment) as address:
+def test_a_cluster_stays_on_its_address_and_each_cell_sees_only_its_gpu(start, work):
+    # As a batch system hands them out. Ray takes its word.
+    environment = ray_variables(CUDA_VISIBLE_DEVICES="5,7")
+    with ray_node(environment, "--cores=2", "--gpus=2") as (address, node):
         (work / "hold").touch()
         flags = ["--configs=own/mine.gin", "--seeds=0,1", "--base_dir=out"]
         sweep = start(*flags, f"--ray_address={address}", env=environment)
         seen = [child.environ()["CUDA_VISIBLE_DEVICES"] for child in held(sweep, work, 2)]
+        family = [sweep.process, *node.children(recursive=True)]
+        sockets = [each for process in family for each in process.net_connections()]
+        programs = [word for process in family for word in process.cmdline()[1:2]]
         (work / "hold").unlink()
         sweep.finish(0)
     assert sorted(seen) == ["5", "7"]
+    hosts = {end.ip.removeprefix("::ffff:") for s in sockets for end in (s.laddr, s.raddr) if end}
+    assert hosts and all(ipaddress.ip_address(host).is_loopback for host in hosts)
+    assert not any(program.endswith("dashboard.py") for program in programs)
+    until(lambda: not any(map(is_alive, family[1:])))
 
 
 @pytest.fixture
 def under_way(start, work):
     """A sweep on two nodes of one core each, with a cell held in mid-run on each node."""
-    environment = cluster.private_environment() | {
-        "PYTHONPATH": str(ROOT),
-        # A lost node is noticed within seconds. A slow one still has a minute to answer.
-        "RAY_health_check_failure_threshold": "3",
-        "RAY_health_check_period_ms": "500",
-        "RAY_health_check_timeout_ms": "60000",
-    }
-    offered = Resources(cores=1, memory=4 * 10**9)
-    with cluster.local_node(offered, environment) as address, contextlib.ExitStack() as second:
-        second.enter_context(cluster.local_node(offered, environment | {MARK: "1"}, address))
+    # A lost node is noticed within seconds. A slow one still has a minute to answer.
+    environment = ray_variables(
+        RAY_health_check_failure_threshold="3",
+        RAY_health_check_period_ms="500",
+        RAY_health_check_timeout_ms="60000",
+    )
+    share = ["--cores=1", "--gpus=0"]
+    with ray_node(environment, *share) as (address, _), contextlib.ExitStack() as second:
+        second.enter_context(ray_node(environment | {MARK: "1"}, *share, f"--join={address}"))
         (work / "hold").touch()
         sweep = start(
             "--configs=own/mine.gin+variants/fb.gin", "--seeds=0,1", "--base_dir=out",
@@ -238,7 +251,6 @@ def test_a_killed_workers_cell_resumes_on_the_other_node_and_equals_its_twin(
     assert "Its Ray worker was lost" in sweep.finish(0)[0]
     logs = [folder.with_suffix(".log").read_text() for folder in folders]
     assert sorted("resuming at step" in log for log in logs) == [False, True]
-    assert not list((work / "out").glob(".sweep*"))  # with the copies that the cells ran from
 
     (work / "own/gate.py").write_text(GATE)
     for seed, folder in enumerate(folders):
@@ -253,6 +265,7 @@ def test_a_killed_workers_cell_resumes_on_the_other_node_and_equals_its_twin(
     assert len(row.sessions) == 2
 
 
+@pytest.mark.slow
 def test_checking_a_grid_prints_none_of_tensorflows_lines(tmp_path):
     flags = ["--configs=tuned/cartpole.gin", f"--base_dir={tmp_path}", "--dry_run"]
     command = [sys.executable, "-m", "runners.sweep", *flags]

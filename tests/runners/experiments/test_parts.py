@@ -1,29 +1,28 @@
-"""The parts of a sweep that need neither TensorFlow nor a running Ray."""
+"""The parts of a sweep that need neither TensorFlow nor Ray."""
 
 import dataclasses
 import io
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
 from rich.console import Console
 
 from agents.errors import ConfigError, RunError
-from runners.experiments import board, forecast, resources, table, task
-from runners.experiments.cells import State, lay_out, take_stock
-from runners.experiments.forking import in_fork
-from runners.experiments.recipe import Recipe
+from runners.experiments import cluster, display, resources
+from runners.experiments.attempt import MISTAKE, Attempt, Job
+from runners.experiments.cells import State
+from runners.experiments.layout import grid as lay_out
+from runners.experiments.local import Local
+from runners.experiments.planning import in_fork
 from runners.experiments.request import Choice, Request, axes, gin_files
 from runners.experiments.resources import Resources
+from tests.synthetic_runs import RECIPE
 
 GB = 10**9
-RECIPE = Recipe(
-    config="a.gin", game="Pong", choices=(), arguments=[], seed=7, config_text="", settings={},
-    defaults=set(), modules={}, originals={}, iterations=10, steps=1000, threads=1, workers=1,
-    overlap=False, replay_bytes=(2 * GB, 5 * GB), local_gpus=0, notes=[], warnings=[],
-)  # fmt: skip
 
 
 def cells(count=1, base_dir=Path("out"), **changes):
@@ -89,7 +88,7 @@ def test_a_folder_with_other_files_is_refused(tmp_path):
     cell.path.mkdir(parents=True)
     (cell.path / "thesis.tex").touch()
     with pytest.raises(ConfigError, match="not a run folder"):
-        take_stock(cell)
+        cell.take_stock()
 
 
 def test_progress_comes_from_the_last_whole_line(tmp_path):
@@ -151,15 +150,15 @@ def under_way():
 
 
 def test_waiting_cells_take_the_places_that_come_free(under_way):
-    assert forecast.total_seconds(forecast.seconds_left(under_way)) == 550
-    assert table.summary(under_way) == "1 of 5 done, 2 running, 2 waiting, about 9 min left"
-    assert table.summary(cells(2)) == "0 of 2 done, 2 waiting"
+    assert display.total_seconds(display.seconds_left(under_way)) == 550
+    assert display.summary(under_way) == "1 of 5 done, 2 running, 2 waiting, about 9 min left"
+    assert display.summary(cells(2)) == "0 of 2 done, 2 waiting"
 
 
 def test_the_table_shows_running_cells_first_and_names_as_text(under_way):
     under_way[1].host = "[red]node"
     console = Console(file=io.StringIO(), width=80)
-    console.print(table.render(under_way, height=7))
+    console.print(display.render(under_way, height=7))
     _, first, _, _, more, _ = console.file.getvalue().splitlines()
     assert first.split() == ["a/Pong/seed1", "running", "50%", "50", "s", "[red]node"]
     assert more == "and 2 more"
@@ -172,36 +171,55 @@ def test_a_terminal_gets_the_live_table(under_way, monkeypatch):
 
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setattr(sys, "stdout", screen := Terminal())
-    monitor = table.Monitor(under_way)
+    monitor = display.Monitor(under_way)
     monitor.update()
     under_way[1].state, under_way[1].error = State.FAILED, "It broke.\nAt length."
     monitor.close()
     assert all(text in screen.getvalue() for text in ("25%", "\x1b[", "seed1: failed. It broke."))
 
 
-def job(shared, folder):
-    return task.Job(shared, 0, folder / "seed0", folder / "seed0.log", 0, folder, [], {}, {}, {})
+def job(folder):
+    return Job(cells(base_dir=folder)[0], folder, folder)
+
+
+def ended(attempt):
+    while attempt.poll().code is None:
+        time.sleep(0.02)
+    return attempt.status
 
 
 def test_a_node_without_the_shared_folder_says_so_and_writes_nothing(tmp_path):
-    outcome = task.attempt(job(board.Board(tmp_path / "out/.sweep-1"), tmp_path / "out"))
-    assert outcome.status == task.MISTAKE and "cannot see" in outcome.error
-    assert not list(tmp_path.iterdir())
-
-
-def test_a_task_that_starts_after_the_stop_does_not_train(tmp_path):
-    with board.opened(tmp_path) as shared:
-        shared.stop()
-        assert task.attempt(job(shared, tmp_path)).status == 143
+    status = Attempt(job(tmp_path / "out"), {}).poll()
+    assert status.code == MISTAKE and "cannot see" in status.error
     assert not list(tmp_path.iterdir())
 
 
 def test_a_cells_own_message_is_its_error(tmp_path):
-    with board.opened(tmp_path) as shared:
-        mistaken = job(shared, tmp_path)
-        mistaken.environment["PYTHONPATH"] = str(Path(__file__).parents[3])
-        status, error = task.attempt(mistaken)
-    assert status == 2 and error.startswith("the following arguments are required: --gin_files")
+    _, code, error = ended(Attempt(job(tmp_path), {"PYTHONPATH": str(Path(__file__).parents[3])}))
+    assert code == 2 and error.startswith("the following arguments are required: --gin_files")
+
+
+@pytest.mark.parametrize(
+    ("needs", "seen"),
+    [
+        (Resources(3, GB), ["", ""]),
+        (Resources(1, 3 * GB), ["", "", ""]),
+        (Resources(1, GB, 0.3333), ["5", "7"] * 3),
+    ],
+)
+def test_this_machine_starts_what_fits_and_deals_out_its_gpus(tmp_path, monkeypatch, needs, seen):
+    (program := tmp_path / "python").write_text('#!/bin/sh\necho "gpu=$CUDA_VISIBLE_DEVICES"\n')
+    program.chmod(0o755)
+    monkeypatch.setattr(sys, "executable", str(program))
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,7")  # as a batch system hands them out
+    machine = Local(Resources(8, 10 * GB, 2))
+    jobs = [Job(cell, tmp_path, tmp_path) for cell in cells(8, tmp_path)]
+    attempts = list(filter(None, [machine.start(each, needs) for each in jobs]))
+    assert [ended(attempt).code for attempt in attempts] == [0] * len(seen)
+    assert [
+        each.cell.log.read_text().split("gpu=")[1].strip() for each in jobs[: len(seen)]
+    ] == seen
+    assert ended(machine.start(jobs[-1], needs)).code == 0  # in the room that they left
 
 
 def test_a_check_that_crashes_is_reported():
@@ -211,14 +229,8 @@ def test_a_check_that_crashes_is_reported():
         in_fork(lambda: os._exit(3))
 
 
-def test_rays_memory_monitor_is_off_or_named(monkeypatch):
+@pytest.mark.slow
+def test_rays_memory_monitor_is_named():
     import ray
 
-    from runners.experiments import cluster, scheduler
-
-    def killed(_):
-        raise ray.exceptions.OutOfMemoryError("node is low on memory")
-
-    assert cluster.private_environment()["RAY_memory_monitor_refresh_ms"] == "0"
-    monkeypatch.setattr(ray, "get", killed)
-    assert "memory monitor killed it" in scheduler._outcome(None).error
+    assert "memory monitor killed it" in cluster._why_lost(ray.exceptions.OutOfMemoryError("low"))

@@ -5,15 +5,15 @@ import pytest
 from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
 
 from agents.errors import ConfigError
-from runners.experiments import search, space
+from runners.experiments import search
 from runners.experiments.trials import Stage, Trial, Trials
 
 SPACE = {"A.b": FloatDistribution(1e-6, 1, log=True)}
 
 
-def trials_on(folder, *games, problem=None):
+def trials_on(folder, *games):
     recipes = [SimpleNamespace(game=game, random_play=(20, 10)) for game in games]
-    return Trials(folder, recipes, problem or {})
+    return Trials(folder, recipes)
 
 
 @pytest.mark.parametrize(
@@ -30,7 +30,7 @@ def trials_on(folder, *games, problem=None):
     ],
 )
 def test_a_search_is_read(text, values):
-    assert space.parse([text]) == {"A.b": values}
+    assert search.parse([text]) == {"A.b": values}
 
 
 @pytest.mark.parametrize(
@@ -49,7 +49,7 @@ def test_a_search_is_read(text, values):
 )
 def test_a_wrong_search_is_named(text, phrase):
     with pytest.raises(ConfigError) as caught:
-        space.parse([text])
+        search.parse([text])
     assert phrase in str(caught.value)
 
 
@@ -65,7 +65,7 @@ def test_the_search_closes_in_and_survives_a_resume(tmp_path):
 
 
 def test_no_setting_is_tried_twice_while_others_are_left(tmp_path):
-    grid = space.parse(["A.b=[1,2,3]", "A.c=range(1,4)"])
+    grid = search.parse(["A.b=[1,2,3]", "A.c=range(1,4)"])
     trials = trials_on(tmp_path, "Mine-v0")
     for _ in range(13):
         trial = search.propose(trials, grid)

@@ -74,9 +74,9 @@ def test_the_sweep_job_starts_ray_on_each_node_with_the_jobs_share(submit, tmp_p
     (tmp_path / "finish").touch()
     process.wait(120)
     head, other = (tmp_path / "steps").read_text().splitlines()
-    assert "--nodelist=one " in head and "--head --port=20042" in head
-    assert "--nodelist=two " in other and "--address=one:20042" in other
-    assert f"--num-cpus=16 --num-gpus=0 --memory={2**30} " in other
+    assert "--nodelist=one " in head and "--host=one " in head and "--port=20042" in head
+    assert "--nodelist=two " in other and "--join=one:20042" in other
+    assert f"--cores=16 --gpus=0 --memory={2**30} " in other
     assert "--ray_address=one:20042" in (tmp_path / "arguments").read_text()
 
 
@@ -85,4 +85,4 @@ def test_the_sweep_job_needs_no_memory_for_each_node(submit, tmp_path, per_cpu, 
     process = submit("sweep", SLURM_MEM_PER_NODE=None, SLURM_MEM_PER_CPU=per_cpu)
     (tmp_path / "finish").touch()
     process.wait(120)
-    assert f"--num-gpus=0{memory} --object-store" in (tmp_path / "steps").read_text()
+    assert f"--gpus=0{memory} --port" in (tmp_path / "steps").read_text()

@@ -83,6 +83,22 @@ def test_an_edited_module_is_another_arm(add, report):
     assert sizes(report()) == {"base, mine.py aaaaaa": 2, "base, mine.py bbbbbb": 1}
 
 
+def test_other_data_is_another_arm(add, report):
+    add(data={"Runner.dataset": "a" * 64})
+    add(data={"Runner.dataset": "b" * 64}, seed=1)
+    assert list(sizes(report())) == ["base, Runner.dataset aaaaaa", "base, Runner.dataset bbbbbb"]
+
+
+def test_warm_starts_are_told_apart_by_sources_outside_the_report(add, report, tmp_path_factory):
+    outside = tmp_path_factory.mktemp("sources")
+    for seed, gamma in enumerate([0.5, 0.5, 0.9]):
+        source = write_run(outside / str(seed), id=f"s{seed}", settings={"DQNAgent.gamma": gamma})
+        add(seed=seed, init_from=f"s{seed}", command=[f"--init_from={source}"])
+    assert sorted(sizes(report()).values()) == [1, 2]
+    shutil.rmtree(outside)
+    assert list(sizes(report()).values()) == [1, 1, 1] and said(report(), "name its source")
+
+
 def test_one_config_on_atari_and_gymnasium_is_one_arm(add, report):
     for options in ({}, {"config": "fb", "settings": FB}):
         add(game="Pong", **options)

@@ -8,8 +8,7 @@ import pytest
 from runners import report
 from runners.reporting import verdict
 from runners.reporting.analysis import analyse
-from runners.reporting.answers import answer
-from runners.reporting.questions import Question
+from runners.reporting.answers import Question, answer
 from runners.storage.folder import divergence_note
 from tests.synthetic_runs import write_run
 
@@ -34,7 +33,7 @@ def ask(tmp_path):
                     if score is None:
                         text = (path / "config.gin").read_text()
                         (path / "config.gin").write_text(f"{text}Runner.num_iterations = 3\n")
-                    (divergence_note(path) if score is None else path / "returns.png").touch()
+                        divergence_note(path).touch()
         asked.save()
         return asked
 
@@ -49,7 +48,10 @@ def test_the_answer_is_that_of_the_first_look_that_decides(ask):
 
 def test_only_seeds_that_both_arms_have_finished_count(ask):
     asked = ask([300, 310, 320, 330, 340])
-    (asked.runs(3)[1][0] / "returns.png").unlink()
+    unfinished = asked.runs(3)[1][0]
+    (unfinished / "returns.png").touch()
+    with open(unfinished / "config.gin", "a") as file:
+        file.write("Runner.num_iterations = 4\n")
     found = answer(asked)
     assert (found.verdict, found.seeds) == ("undecided", 3)
     assert "about 4 more runs, for 5 seeds in all" in " ".join(verdict.of_answer(found))
@@ -103,7 +105,7 @@ def test_minatar_is_pooled_and_the_page_opens_with_the_verdict(ask, tmp_path):
 
 def test_a_damaged_question_or_run_is_named(ask, tmp_path):
     asked = ask([300] * 5)
-    (asked.runs(2)[0][0] / "iterations.csv").write_text("?")
+    (asked.runs(2)[0][0] / "episodes.csv").write_text("?")
     (tmp_path / "questions/other.json").write_text("{}")
     whole = analyse([tmp_path])
     assert whole.answers[0].seeds == 2

@@ -1,6 +1,7 @@
-"""What a person sees of a sweep: a live table, or plain lines in a log file."""
+"""What a person sees of the cells: a live table, or plain lines in a log file."""
 
 import collections
+import statistics
 import sys
 import time
 from collections.abc import Sequence
@@ -10,18 +11,45 @@ from rich.live import Live
 from rich.table import Column, Table
 from rich.text import Text
 
-from runners.experiments import forecast
 from runners.experiments.cells import Cell, State
 from runners.system.messages import PLAIN_SECONDS, duration, say
 
 _STYLES = {State.RUNNING: "cyan", State.FAILED: "red", State.STOPPED: "yellow", State.DONE: "green"}
 
 
+def seconds_left(cells: Sequence[Cell]) -> dict[Cell, float]:
+    """For each unfinished cell, at its own pace, or else its other seeds', or else all cells'."""
+    paces: dict[int, list[float]] = {}
+    for cell in cells:
+        if cell.pace is not None:
+            paces.setdefault(id(cell.recipe), []).append(cell.pace)
+    if not paces:
+        return {}
+    typical = {recipe: statistics.fmean(seen) for recipe, seen in paces.items()}
+    overall = statistics.fmean(typical.values())
+    return {
+        cell: (1 - cell.fraction) * (cell.pace or typical.get(id(cell.recipe), overall))
+        for cell in cells
+        if cell.state in (State.RUNNING, State.WAITING)
+    }
+
+
+def total_seconds(left: dict[Cell, float]) -> float | None:
+    """Until the last cell ends, if each waiting cell takes the first place that comes free."""
+    places = [seconds for cell, seconds in left.items() if cell.state is State.RUNNING]
+    if not places:
+        return None
+    for cell, seconds in left.items():
+        if cell.state is State.WAITING:
+            places[places.index(min(places))] += seconds
+    return max(places)
+
+
 def summary(cells: Sequence[Cell]) -> str:
     counts = collections.Counter(cell.state for cell in cells)
     parts = [f"{counts.pop(State.DONE, 0)} of {len(cells)} done"]
     parts += [f"{counts[state]} {state}" for state in State if counts[state]]
-    if (seconds := forecast.total_seconds(forecast.seconds_left(cells))) is not None:
+    if (seconds := total_seconds(seconds_left(cells))) is not None:
         parts.append(f"about {duration(seconds)} left")
     return ", ".join(parts)
 
@@ -35,7 +63,7 @@ def columns(rows: Sequence[Sequence[str]]) -> str:
 
 def render(cells: Sequence[Cell], height: int) -> Group:
     """Running and failed cells come first, since the screen may not hold them all."""
-    left = forecast.seconds_left(cells)
+    left = seconds_left(cells)
     headings = (Column(name, no_wrap=True) for name in ("State", "Done", "Left", "Node"))
     table = Table(Column("Cell", overflow="fold"), *headings, box=None, pad_edge=False)
     shown = sorted(cells, key=lambda cell: list(State).index(cell.state))[: max(height - 4, 1)]

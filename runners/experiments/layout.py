@@ -1,0 +1,133 @@
+"""Where the cells lie below `--base_dir`: `<arm>/<game>/seed<N>`."""
+
+import functools
+import hashlib
+import json
+import re
+from collections.abc import Hashable, Iterable, Sequence
+from pathlib import Path
+
+from runners import __version__
+from runners.config.changes import FREE
+from runners.experiments.cells import Cell, Recipe, State
+from runners.run.identity import stored_identity
+from runners.storage.files import write_atomically
+from runners.storage.folder import RunFolder, divergence_note
+from runners.storage.released import is_released_arm
+from runners.system.paths import PACKAGES, ROOT
+
+_MAX_NAME_BYTES = 200
+
+
+def _plain(text: str) -> str:
+    return re.sub(r"[^\w+.,=-]+", "_", text).strip("._").lstrip("-") or "_"
+
+
+def _folder_name(text: str) -> str:
+    return _plain(text).encode()[:_MAX_NAME_BYTES].decode(errors="ignore")
+
+
+def _own_name(text: str, owner: Hashable, owners: dict[str, Hashable]) -> str:
+    """A name that is taken, or too long, gets a hash."""
+    name = _folder_name(text)
+    if name == _plain(text) and owners.setdefault(name.casefold(), owner) == owner:
+        return name
+    return f"{name}-{hashlib.sha256(ascii(owner).encode()).hexdigest()[:8]}"
+
+
+def grid(recipes: Sequence[Recipe], seeds: Sequence[int], base_dir: Path) -> list[Cell]:
+    """A sweep's cells, seed by seed, so that one that is half done has results for every arm."""
+    arms: dict[str, Hashable] = {}
+    games: dict[str, Hashable] = {}
+    cells = []
+    wanted: Sequence[int | None] = list(dict.fromkeys(seeds))
+    for seed in wanted or [None]:
+        for recipe in recipes:
+            choices = list(map(str, recipe.choices))
+            values = (re.sub(r"[][()@' ]", "", choice).replace(",", "_") for choice in choices)
+            arm = _own_name(",".join([recipe.name, *values]), (recipe.config, *choices), arms)
+            number = recipe.seed if seed is None else seed
+            name = f"{arm}/{_own_name(recipe.game, recipe.game, games)}/seed{number}"
+            cells.append(Cell(recipe, number, name, base_dir / name))
+    return cells
+
+
+def traits(recipe: Recipe) -> dict[str, str]:
+    """All of its identity that makes it this arm, on whichever game and seed."""
+    identity = recipe.identity
+    found = {
+        key: value
+        for key, value in identity.settings.items()
+        if key not in (*FREE, "Runner.seed") and not key.endswith(".game_name")
+    }
+    found["Runner.num_iterations"] = str(recipe.iterations)
+    found |= {f"source of {name}": digest[:12] for name, digest in identity.code.items()}
+    return found | {f"contents of {name}": digest[:12] for name, digest in identity.data.items()}
+
+
+def fingerprint(recipe: Recipe) -> str:
+    return _digest([_gimlet(), *sorted(traits(recipe).items())])[:10]
+
+
+@functools.cache
+def _gimlet() -> str:
+    """Its source stands for its version, since an idea may be an edit in a clone."""
+    files = sorted(file for package in PACKAGES for file in (ROOT / package).rglob("*.py"))
+    return _digest([__version__, *(file.read_bytes() for file in files)])
+
+
+def _digest(parts: Iterable[object]) -> str:
+    return hashlib.sha256(ascii(list(parts)).encode()).hexdigest()
+
+
+class Library:
+    """Arms named `<name>-<fingerprint>`, so that any command may reuse their runs."""
+
+    def __init__(self, base_dir: Path) -> None:
+        self.base_dir = base_dir
+        self._arms = {path.name.rpartition("-")[2]: path.name for path in base_dir.glob("*-*/")}
+        self._ledger = base_dir / ".taken-over"
+        self._taken = json.loads(self._ledger.read_bytes()) if self._ledger.exists() else {}
+        self._takes_over = False
+
+    def take_over(self, recipes: Sequence[Recipe]) -> bool:
+        """Goes on with an earlier release's runs, if all of these have some.
+
+        A new idea is never set against runs of other code, and neither is a later edit of Gimlet.
+        """
+        self._takes_over = all(map(self._released, recipes))
+        return self._takes_over
+
+    def shelf(self, recipe: Recipe, name: str) -> str:
+        """The folder of a recipe's seeds, below `base_dir`. An arm keeps its first name."""
+        mark = fingerprint(recipe)
+        if self._takes_over and (arm := self._released(recipe)):
+            self._taken[mark] = arm
+            write_atomically(self._ledger, json.dumps(self._taken).encode())
+        else:
+            arm = self._arms.setdefault(mark, f"{_folder_name(name)}-{mark}")
+        return f"{arm}/{_folder_name(recipe.game)}"
+
+    def cell(self, recipe: Recipe, shelf: str, seed: int, pause: int | None = None) -> Cell:
+        name = f"{shelf}/seed{seed}"
+        cell = Cell(recipe, seed, name, self.base_dir / name, pause)
+        if divergence_note(cell.path).exists():
+            cell.state = State.DIVERGED
+        else:
+            cell.take_stock()
+        return cell
+
+    def _released(self, recipe: Recipe) -> str | None:
+        if (mark := fingerprint(recipe)) in self._taken:
+            return str(self._taken[mark])
+        for arm in sorted({*self._arms.values()} - {*self._taken.values()}):
+            shelf = self.base_dir / arm / _folder_name(recipe.game)
+            record = min(shelf.glob("seed*/run.json"), default=None)
+            if record is None or not is_released_arm(arm, record.parent, recipe.iterations):
+                continue
+            stored, now = stored_identity(RunFolder(record.parent)), recipe.identity
+            changed = {change.key for change in now.changes_since(stored)} - {"Runner.seed"}
+            # It recorded neither data nor late imports, so only runs without them are known.
+            if not changed and (now.code, now.data) == (stored.code, stored.data):
+                return arm
+        return None
