@@ -29,3 +29,10 @@ def test_a_batch_that_cannot_fit_is_named(key, monkeypatch):
     monkeypatch.setattr(machine, "memory_limit", lambda: 4 * 10**9)  # 8.5 GB of floats
     with pytest.raises(ConfigError, match=f"{key} needs about"):
         memory.check(experiment)
+
+
+def test_networks_are_refused_before_their_memory_is_taken(monkeypatch):
+    monkeypatch.setattr(machine, "memory_limit", lambda: 12 * 10**6)
+    # Each network has a million weights, at 8 bytes: the first fits, and the target does not.
+    with pytest.raises(ConfigError, match=r"shape \(1000, 1000\).* Make mlp_torso.hidden smaller"):
+        build("cartpole.gin", "mlp_torso.hidden = [1000, 1000]")
