@@ -1,19 +1,36 @@
+import ast
 import re
 
 from agents import Agent
 from runners.config import registry
+from runners.config.resolve import shorten
+from runners.config.syntax import render
 from tests.processes import ROOT
 
 
-def test_every_gin_name_is_in_the_docs():
+def documented_defaults(page):
+    """By configurable and parameter, the text of the default in that configurable's own place."""
+    names = page.partition("\n## Names\n")[2]
+    found = {}
+    for name, section in re.findall(r"^### `(\w+)`\n(.*?)(?=^#|\Z)", names, re.M | re.S):
+        found[name] = dict(re.findall(r"^\| `(\w+)` \| `(.*?)` \| \S", section, re.M))
+    smaller = names.partition("### The smaller ones")[2]
+    for name, cell in re.findall(r"^\| `(\w+)` \| .+ \| (.*) \|$", smaller, re.M):
+        found[name] = dict(re.findall(r"`(\w+) = (.*?)`", cell))
+    bare = re.search(r"no parameters of their own:(.*?)\n\n", smaller, re.S)[1]
+    return found | {name: {} for name in re.findall(r"`(\w+)`", bare)}
+
+
+def test_each_gin_name_is_listed_with_its_own_parameters_and_their_defaults():
     registry.load()
-    page = (ROOT / "docs/configuration.md").read_text()
-    for configurable in registry.everything():
-        if not registry.is_users(configurable) and not configurable.selector.startswith(
-            ("tf.", "gin.")
-        ):
-            for name in (configurable.name, *registry.defaults(configurable)):
-                assert re.search(f"`{name}[` ]", page), f"{configurable.name}: {name}"
+    listed = documented_defaults((ROOT / "docs/configuration.md").read_text())
+    ours = ("agents.", "networks.", "replay.", "runners.")
+    shipped = {c.name: c for c in registry.everything() if c.selector.startswith(ours)}
+    assert listed.keys() == shipped.keys()
+    for owner, texts in listed.items():
+        real = {n: render(shorten(v)) for n, v in registry.defaults(shipped[owner]).items()}
+        written = {n: t if "@" in t else render(ast.literal_eval(t)) for n, t in texts.items()}
+        assert {n: "()" if t == "[]" else t for n, t in written.items()} == real, owner
 
 
 def test_links_lead_somewhere():
@@ -27,4 +44,5 @@ def test_the_api_page_runs_and_names_every_public_method():
     exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names)
     assert len(names["agent"].replay) == 1
     methods = {name for name, member in vars(Agent).items() if callable(member) and name[0] != "_"}
-    assert [name for name in methods - {"build"} if f"`{name}(" not in page] == []
+    table = page.partition("| Method of `Agent` |")[2].partition("\n\n")[0]
+    assert methods - {"build"} - set(re.findall(r"^\| `(\w+)\(", table, re.M)) == set()
