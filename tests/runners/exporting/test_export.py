@@ -92,7 +92,7 @@ def play(run, steps=15):
     return inputs, np.array(actions)
 
 
-@pytest.mark.parametrize("name", slow_but_for(POLICIES, "masked_recurrent", "continuous_ppo"))
+@pytest.mark.parametrize("name", slow_but_for(POLICIES, "masked_recurrent"))
 def test_onnx_picks_the_same_actions_without_tensorflow(name, tmp_path):
     inputs, actions = play(stored(tmp_path / "run", name))
     export(tmp_path / "run", False, tmp_path / "policy.onnx")
@@ -158,7 +158,7 @@ def test_statistics_that_a_graph_cannot_hold_are_refused(names, phrase, tmp_path
     assert [path.name for path in tmp_path.iterdir()] == ["run"]
 
 
-@pytest.mark.parametrize("angle", [0.0, 0.35])  # an episode ends at 0.21
+@pytest.mark.parametrize("angle", slow_but_for([0.0, 0.35], "0.35"))  # an episode ends at 0.21
 def test_a_python_hook_that_changes_evaluation_is_refused(angle, tmp_path):
     careful = ("create_agent.agent = @Careful", f"Careful.angle = {angle}")
     train_here(tmp_path / "run", "d3qn.gin", *TINY, *careful)

@@ -90,6 +90,7 @@ def test_what_is_recorded_can_be_learned_from(name, tmp_path, capsys):
     assert len(agent.replay) == data.total_steps and agent.updates
 
 
+@pytest.mark.slow
 def test_recorded_steps_are_the_environments_and_the_policys_own(tmp_path, monkeypatch):
     train_here(tmp_path / "a", "cartpole.gin", *SHORT)
     monkeypatch.chdir(tmp_path)
