@@ -10,14 +10,18 @@ import inspect
 import io
 import linecache
 import pickle
+import random
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from types import CodeType, ModuleType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import cloudpickle
 import gin
 import gymnasium
+import keras
+import numpy as np
+import tensorflow as tf
 
 from agents.errors import ConfigError
 from runners.config import registry
@@ -61,6 +65,12 @@ class _Pickler(cloudpickle.Pickler):
             return type(value), (value.func,), {"attrname": value.attrname}
         if not callable(value):
             return NotImplemented
+        for module in (random, np.random):  # `from random import choice` needs the run's generator
+            if getattr(module, str(getattr(value, "__name__", "")), None) is value:
+                return getattr, (module, value.__name__)
+        if isinstance(value, tf.types.experimental.PolymorphicFunction):  # without its traces
+            options = {"input_signature": value.input_signature, "jit_compile": value._jit_compile}
+            return functools.partial(tf.function, **options), (value.python_function,)
         if isinstance(value, _CACHED) and value.__module__ == "__main__":
             reduced: Any = _cached, (value.__wrapped__, value.cache_parameters())
         else:
@@ -105,6 +115,12 @@ class _Fingerprinter(_Pickler):
         return sorted(map(repr, value)) if type(value) in (set, frozenset) else None
 
     def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, gymnasium.Space):  # trying it out gives it an unseeded generator
+            return type(value), (), vars(value) | {"_np_random": None}
+        if isinstance(value, TypeVar):  # cloudpickle gives it a random id
+            return str, (value.__name__,)
+        if isinstance(value, keras.Layer):  # its own pickle holds the time
+            return type(value), (str(value.get_config()), *value.get_weights())
         reduced = super().reducer_override(value)
         if inspect.isfunction(value) and reduced is not NotImplemented and len(reduced) > 3:
             reduced[1][1].pop("__file__", None)

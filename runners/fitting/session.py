@@ -2,25 +2,21 @@
 
 import contextlib
 import hashlib
-import importlib
-import inspect
 import math
 import os
 import signal
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import gin
-import numpy as np
 
 from agents.errors import ConfigError
 from runners.config.bindings import Config
 from runners.config.isolation import IsolatedCode
-from runners.config.syntax import map_leaves
-from runners.config.user_modules import DEFINITIONS, module_name
+from runners.config.user_modules import DEFINITIONS
+from runners.fitting.altered import refuse_altered_modules
 from runners.fitting.arguments import Arguments
 from runners.run.experiment import Experiment, default_base_dir
 from runners.run.lifecycle import Request, train_config
@@ -96,7 +92,7 @@ def fit(
         undo.callback(gin.clear_config)
         config = Arguments(files, code).config(values, game)
         undo.enter_context(code.entered())
-        _refuse_altered_modules(code)
+        refuse_altered_modules(code)
         if seed is not None:
             config.bind("Runner.seed", int(seed) if hasattr(seed, "dtype") else seed, "seed=")
         if definitions := code.digests().get(f"{DEFINITIONS}.py"):  # they are arguments too
@@ -117,42 +113,6 @@ def fit(
         signal.raise_signal(status - 128)
         raise KeyboardInterrupt
     return Run(folder.absolute(), trust_code=trust_code)
-
-
-def _refuse_altered_modules(code: IsolatedCode) -> None:
-    """The run imports a module from its file, and would pass over what the caller has set in it."""
-    for file, path in list(code.paths.items()):
-        if (callers := code.outside.modules.get(name := module_name(file))) is None:
-            continue
-        theirs, written = _settings_of(callers), _settings_of(importlib.import_module(name))
-        for key in sorted(theirs.keys() & written.keys()):
-            if theirs[key] != written[key]:
-                raise ConfigError(
-                    f"{name}.{key} is {theirs[key]:.60} in this process, and {written[key]:.60} in"
-                    f" {path}, which is what fit trains. Make it a gin parameter, or an argument"
-                    " of a function that you pass. If you have edited the file, restart Python."
-                )
-
-
-def _settings_of(module: ModuleType) -> dict[str, str]:
-    """The values in a module and in its classes, and the names of their functions, as text."""
-    members = dict(vars(module))
-    for name, value in vars(module).items():
-        if inspect.isclass(value) and value.__module__ == module.__name__:
-            members |= {f"{name}.{key}": each for key, each in vars(value).items()}
-    return {
-        name: str(map_leaves(value, _described))
-        for name, value in members.items()
-        if not name.endswith("__")
-    }
-
-
-def _described(value: Any) -> Any:
-    if value is None or isinstance(value, int | float | str | bytes | os.PathLike):
-        return value
-    if isinstance(value, np.ndarray | np.generic) and value.dtype != object:
-        return value.tolist()
-    return getattr(value, "__qualname__", type(value).__qualname__)
 
 
 def _settle_threads(config: Config, folder: RunFolder) -> None:
