@@ -148,7 +148,7 @@ def write(
     }
     with staged(folder, f"--dataset={name}") as new:
         # HDF5 ends its process when a write fails, as on a full disk.
-        writer = Worker(partial(_Writer, new, env, metadata))
+        writer = _WriterProcess(partial(_Writer, new, env, metadata))
         try:
             for episode in played:
                 steps = _add(writer, episode, folder)
@@ -172,6 +172,11 @@ def _add(writer: Worker, episode: dict[str, Any], folder: Path) -> int:
             f"{folder} could not be written ({cause:.200}), so there is no dataset. See that the"
             " disk has room, and that files of this size are allowed."
         ) from None
+
+
+class _WriterProcess(Worker):
+    FAILED = "{}"
+    ENDED = "HDF5 ended with status {}"
 
 
 class _Writer:

@@ -120,6 +120,7 @@ class Hoarder(gymnasium.Wrapper):
         self.seen.add((angle, action))
         self.recent.append(observation)
         self.all.append(angle)
+        self.local = type("Local", (), {})()  # no checkpoint can make one
         self.late = getattr(self, "late", 0) + 1
         self.no_state["steps"] += 1
         self.moments = self.moments or RunningMeanStd(shape=(4,))
