@@ -65,12 +65,12 @@ GATE = """
 import os, pathlib, sys, time
 import gin, gymnasium
 
-class Gate(gymnasium.Wrapper):
-    steps = 0
+STEPS = {}  # not an attribute, which would be handed on to the evaluation's game
 
+class Gate(gymnasium.Wrapper):
     def step(self, action):
-        self.steps += 1
-        if self.steps > 320 and os.path.exists("hold"):
+        STEPS[id(self)] = STEPS.get(id(self), 0) + 1
+        if STEPS[id(self)] > 320 and os.path.exists("hold"):
             pathlib.Path(f"held-{os.getpid()}").touch()
             time.sleep(1)
         return self.env.step(action)

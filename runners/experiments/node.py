@@ -6,11 +6,14 @@ is not public.
 """
 
 import argparse
+import contextlib
 import os
 import signal
 import socket
 import tempfile
 from typing import Any
+
+import psutil
 
 from runners.experiments.cluster import keep_private
 from runners.system import signals
@@ -57,6 +60,14 @@ def _start(flags: argparse.Namespace, folder: str) -> Any:
     return QuietNode(parameters, head=flags.join is None, shutdown_at_exit=False)
 
 
+def _end_ray() -> None:
+    """Ray's own way leaves its agents for a minute. A cell has a session of its own, and saves."""
+    for process in psutil.Process().children(recursive=True):
+        with contextlib.suppress(OSError, psutil.Error):
+            if os.getsid(process.pid) == os.getsid(0):
+                process.kill()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser("python -m runners.experiments.node", description=__doc__)
     add = parser.add_argument
@@ -76,13 +87,13 @@ def main() -> None:
         signals.handled_by(signals.leave),
         tempfile.TemporaryDirectory("", "gimlet-", parent, ignore_cleanup_errors=True) as folder,
     ):
-        node = _start(flags, folder)
         try:
+            node = _start(flags, folder)
             print(node.gcs_address, flush=True)
             while True:
                 signal.pause()
         finally:
-            node.kill_all_processes(check_alive=False, allow_graceful=False, wait=True)
+            _end_ray()
 
 
 if __name__ == "__main__":
