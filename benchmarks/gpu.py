@@ -30,8 +30,8 @@ from runners.system import devices, machine, runtime
 _SHORT = ("Runner.evaluation_episodes = 1", "Runner.max_steps_per_episode = 150")
 _SHORT_DQN = (
     *_SHORT,
-    "Runner.training_steps = 100",
-    "DQNAgent.min_replay_history = 200",
+    "Runner.training_steps = 36",
+    "DQNAgent.min_replay_history = 64",
     "DQNAgent.target_update_period = 40",
 )
 FAMILIES = chaos.RUNS | {
