@@ -5,6 +5,4 @@ The names in `__init__.pyi` load on first use, so that a command may do without 
 
 import lazy_loader
 
-from agents import aliases  # noqa: F401
-
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -36,4 +36,4 @@ from .protocol import Agent as Agent
 from .task import Observations as Observations
 from .task import Task as Task
 from .task import Transitions as Transitions
-from .turns import Turn as Turn
+from .task import Turn as Turn

@@ -5,12 +5,16 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 import keras
+import numpy as np
+import tensorflow as tf
 from gymnasium import spaces
 
 from agents.errors import ConfigError
 from agents.task import Task
 from networks.layers import Standardize, standardizers
+from replay import ReplayBuffer
 
+_FITTING_BYTES = 2**26  # observations beyond this add nothing to a mean and a deviation
 _OPTIONAL = ("num_actions", "observation_shape", "observation_dtype")
 
 
@@ -50,3 +54,25 @@ def observation_scalers(networks: Iterable[keras.Model], task: Task) -> list[Sta
             " network. Bind mlp_torso.standardize = False."
         )
     return layers
+
+
+def fit_observation_scalers(
+    networks: Iterable[keras.Model], task: Task, replay: ReplayBuffer
+) -> None:
+    """To observations from all over the replay."""
+    if layers := observation_scalers(networks, task):
+        count = min(len(replay), max(_FITTING_BYTES // task.observation_space.low.nbytes, 2))
+        slots = np.linspace(0, len(replay) - 1, count).round().astype(np.int64)
+        observations = replay.gather(slots).observations
+        for layer in layers:
+            layer.fit(observations)
+
+
+def ops_behind(network: keras.Model, spec: tf.TensorSpec, training: bool) -> list[str]:
+    """The types of the ops that lead to a network's first output. Dropout adds some in training."""
+    call = tf.function(lambda x: tf.nest.flatten(network(x, training=training))[0], autograph=False)
+    pending, found = [call.get_concrete_function(spec).outputs[0].op.inputs[0].op], set()
+    while pending:
+        found.add(op := pending.pop())
+        pending += [each.op for each in op.inputs if each.op not in found]
+    return sorted(op.type for op in found)

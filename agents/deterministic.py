@@ -53,7 +53,7 @@ class Deterministic(Actor):
         return [actions, *(after[name] for name in before)]
 
     def act(self, observations: Observations) -> np.ndarray:
-        task, (env_ids, values) = self._agent.task, observations
+        task, env_ids, values = self._agent.task, observations.env_ids, observations.values
         first = np.ones(len(env_ids), bool) if observations.first is None else observations.first
         legal = [masks.of_observations(task, observations.infos)] if task.action_mask else []
         actions, *after = self._run(values, *self._memory.read(env_ids, first).values(), *legal)

@@ -7,6 +7,10 @@ class ConfigError(ValueError):
     ag_pass_through = True  # or AutoGraph would wrap it when a traced hook raises it
 
 
+class FrozenError(ConfigError):
+    """Python state changes where a traced hook would never see it."""
+
+
 class RunError(RuntimeError):
     """A run cannot go on. Exit status 1."""
 

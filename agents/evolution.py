@@ -10,6 +10,7 @@ import tensorflow as tf
 from annotated_types import Interval
 from gymnasium import spaces
 
+from agents.building import ops_behind
 from agents.errors import ConfigError
 from agents.graph.acting import pad_batch
 from agents.optimizers import FusedAdam, OptimizerSetting, create_optimizer
@@ -50,6 +51,7 @@ class EvolutionAgent(Agent):
     """
 
     overruled_settings = ("num_envs", "training_steps")
+    fixed_settings = ("population_size",)
 
     def __init__(
         self,
@@ -82,11 +84,13 @@ class EvolutionAgent(Agent):
                 "Evolution has no warm-up to standardise observations by. Use @mlp_torso with"
                 " mlp_torso.standardize = False, or @nature_torso."
             )
-        self._warn_of_unused_parts()
+        self._refuse_unused_parts()
         weights = self.network.trainable_variables
         self.optimizer = create_optimizer(optimizer)
         self.optimizer.build(weights)
-        self.members = [tf.Variable(tf.zeros([population_size, *w.shape]), False) for w in weights]
+        self.members = [
+            keras.Variable(tf.zeros([population_size, *w.shape]), trainable=False) for w in weights
+        ]
         self.returns = np.zeros(population_size)
         self.playing = np.zeros(population_size, bool)
         self._in_generation = False
@@ -141,20 +145,19 @@ class EvolutionAgent(Agent):
         outputs = self.network(observations)
         return tf.argmax(outputs, axis=1) if self._bounds is None else outputs, state
 
-    def _warn_of_unused_parts(self) -> None:
+    def _refuse_unused_parts(self) -> None:
         """Evolution only plays its network, and learns from nothing but the returns."""
-
-        def call(observations: tf.Tensor, training: bool) -> Any:
-            return self.network(observations, training=training), self.network.losses
-
-        trace = tf.function(call, autograph=False).get_concrete_function
-        playing, training = (trace(self._observation_spec(2), mode) for mode in (False, True))
-        if training.structured_outputs[1]:
-            self.warn("The network adds losses, but evolution ignores them. Remove them.")
-        if len(playing.graph.get_operations()) != len(training.graph.get_operations()):
-            self.warn(
-                "Evolution never calls its network in training mode, so dropout is off and batch"
-                " normalisation keeps its first statistics. Use layer normalisation instead."
+        network, spec = self.network, self._observation_spec(2)
+        call = tf.function(lambda x: (network(x, training=True), network.losses), autograph=False)
+        if call.get_concrete_function(spec).structured_outputs[1]:
+            self.refuse(
+                "The network adds losses, and evolution has no gradient to minimise them with."
+                " Remove its regularizers and add_loss."
+            )
+        if ops_behind(network, spec, training=True) != ops_behind(network, spec, training=False):
+            self.refuse(
+                "Evolution never calls its network in training mode, so dropout would be off and"
+                " batch normalisation would keep its first statistics. Use layer normalisation."
             )
 
     def _actions(self, outputs: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -176,7 +179,7 @@ class EvolutionAgent(Agent):
             weights, observation = inputs
             return self.network.stateless_call(weights, fixed, observation[None])[0][0]
 
-        return tf.vectorized_map(member, ([m.read_value() for m in self.members], observations))
+        return tf.vectorized_map(member, ([tf.identity(m) for m in self.members], observations))
 
     def _ascend(self, scores: tf.Tensor) -> None:
         weights = self.network.trainable_variables

@@ -1,10 +1,11 @@
 """Builds the agent that a config names, with its variants stacked on it."""
 
-import ast
-import contextlib
+import collections
 import inspect
 import itertools
-from collections.abc import Iterable, Sequence
+import sys
+from collections.abc import Sequence
+from typing import Any
 
 import gin
 from gymnasium import spaces
@@ -19,6 +20,10 @@ from networks import HeadError, LayoutError, ObservationError
 from networks.images import ImageError, coming_from
 from replay import ReplayError
 
+_PAIRS = (("_actions_for", "_act_op"), ("_prepare_transitions", "_store_op"))
+_TWINS = {hook: pair for pair in _PAIRS for hook in pair}
+"""A hook in Python, and the traced one that does the same."""
+
 
 def _family(cls: type[Agent]) -> type[Agent]:
     """The first complete agent that `cls` descends from."""
@@ -30,16 +35,6 @@ def _owner(cls: type, hook: str) -> type:
     return next(base for base in cls.__mro__ if hook in vars(base))
 
 
-def _attributes_set_by(classes: Iterable[type]) -> set[str]:
-    """The names in each `self.name = ...` in the source of the classes' own constructors."""
-    nodes: list[ast.AST] = []
-    for cls in classes:
-        with contextlib.suppress(OSError, TypeError, SyntaxError):  # it has no source
-            nodes += ast.walk(ast.parse("if True:\n" + inspect.getsource(vars(cls)["__init__"])))
-    stores = [n for n in nodes if isinstance(n, ast.Attribute) and isinstance(n.ctx, ast.Store)]
-    return {store.attr for store in stores if ast.unparse(store.value) == "self"}
-
-
 def _refuse_clash(a: type[Agent], b: type[Agent]) -> None:
     problem = f"create_agent.variants cannot stack {b.__name__} on {a.__name__}: both"
     for hook in a.replacing_hooks:
@@ -49,18 +44,12 @@ def _refuse_clash(a: type[Agent], b: type[Agent]) -> None:
                 " them."
             )
     for x, y in ((a, b), (b, a)):
-        if hooks := [hook for hook in x.exclusive_hooks if not issubclass(x, _owner(y, hook))]:
+        exclusive = [each for hook in x.exclusive_hooks for each in _TWINS.get(hook, [hook])]
+        if hooks := [h for h in exclusive if hasattr(y, h) and not issubclass(x, _owner(y, h))]:
             raise ConfigError(
                 f"create_agent.variants cannot stack {b.__name__} on {a.__name__}: {y.__name__}"
                 f" overrides {hooks[0]}, and {x.__name__} would lose its changes. Remove one."
             )
-    of_a, of_b = ({c for c in cls.__mro__ if "__init__" in vars(c)} for cls in (a, b))
-    shared = _attributes_set_by(of_a - of_b) & _attributes_set_by(of_b - of_a)
-    if names := sorted(shared - _attributes_set_by(of_a & of_b)):
-        raise ConfigError(
-            f"{problem} set self.{names[0]}, so one would get the other's value. Rename that"
-            " attribute in your class. Its gin parameter can keep its name."
-        )
 
 
 def stack(agent: type[Agent], variants: Sequence[type[Agent]] = ()) -> type[Agent]:
@@ -79,6 +68,36 @@ def stack(agent: type[Agent], variants: Sequence[type[Agent]] = ()) -> type[Agen
         return classes[0]
     name = "+".join(cls.__name__ for cls in classes)
     return type(name, tuple(reversed(classes)), {"__module__": __name__})
+
+
+def _construct(cls: Any, task: Task) -> Agent:
+    """Refuses stacked variants whose constructors set the same attribute."""
+    if cls.__module__ != __name__:
+        return cls(task=task)
+    setters = collections.defaultdict(set)
+
+    def noting(self: Agent, name: str, value: Any) -> None:
+        setters[name].add(sys._getframe(1).f_code)
+        super(cls, self).__setattr__(name, value)
+
+    cls.__setattr__ = noting
+    instance = cls(task=task)
+    del cls.__setattr__
+    for a, b in itertools.combinations(reversed(cls.__bases__), 2):
+        of_a, of_b = _constructors(a), _constructors(b)
+        for name, codes in setters.items():
+            if codes & (of_a - of_b) and codes & (of_b - of_a) and not codes & of_a & of_b:
+                raise ConfigError(
+                    f"create_agent.variants cannot stack {b.__name__} on {a.__name__}: both set"
+                    f" self.{name}, so one would get the other's value. Rename that attribute in"
+                    " your class. Its gin parameter can keep its name."
+                )
+    return instance
+
+
+def _constructors(cls: type) -> set[Any]:
+    found = (inspect.unwrap(vars(base).get("__init__")) for base in cls.__mro__)  # type: ignore[arg-type]
+    return {each.__code__ for each in found if inspect.isfunction(each)}
 
 
 def _refuse_foreign_settings(task: Task, agent: type[Agent]) -> None:
@@ -112,12 +131,15 @@ def create_agent(
     notes: list[str] = []
     try:
         with coming_from(task.observation_space, notes.append):
-            instance = stack(agent, variants)(task=task)
+            instance = _construct(stack(agent, variants), task)
     except ObservationError as error:
         raise task.mismatch(str(error).splitlines()[0]) from None
     except (HeadError, ImageError, LayoutError, ReplayError) as error:
         raise ConfigError(str(error)) from None
     for message in notes:
         instance.warn(message)
-    instance.build()
+    try:
+        instance.build()
+    except ReplayError as error:
+        raise ConfigError(str(error)) from None
     return instance

@@ -30,17 +30,19 @@ def among(values: tf.Tensor, legal: tf.Tensor | None) -> tf.Tensor:
     return tf.where(legal[(..., *[None] * (len(values.shape) - 2))], values, _NEVER)
 
 
-def require_read(batch: Batch, agent: str) -> None:
-    """Refuses a target that has been traced without a look at the mask."""
-    given = [each.extras.get(NEXT_LEGAL) for each in (batch, batch.sequence) if each is not None]
+def require_read(agent: Any, batch: Batch, targets: Any) -> Any:
+    """Returns targets, unless they have been traced without a look at the mask."""
+    given = [each.extras.get(NEXT_LEGAL) for each in (batch, batch.sequence) if each]
     if all(tf.is_symbolic_tensor(legal) and not legal.consumers() for legal in given):  # type: ignore[union-attr]
         raise ConfigError(
-            f"Runner.action_mask is bound, but the target of {agent} may bootstrap from an illegal"
-            " action. Pass the next values through agents.masks.legal_only(values, batch)."
+            f"Runner.action_mask is bound, but the target of {type(agent).__name__} may bootstrap"
+            " from an illegal action. Pass the next values through"
+            " agents.masks.legal_only(values, batch)."
         )
+    return targets
 
 
-def of_observations(task: Task, infos: Infos | None) -> np.ndarray:
+def of_observations(task: Task, infos: Infos) -> np.ndarray:
     """[N, A]."""
     legal = np.array([_mask(task, info) for info in infos or [{}]])
     if not legal.any(axis=1).all():

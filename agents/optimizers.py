@@ -4,7 +4,7 @@ import abc
 import math
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import Annotated, Any, ClassVar, TypeAlias
+from typing import Annotated, Any, TypeAlias
 
 import gin
 import keras
@@ -22,7 +22,11 @@ _NEGATIVE = ("learning_rate_power", "beta_2_decay", "muon_b")  # by Keras' own d
 
 
 class Optimizer(abc.ABC):
-    """Minimises over a fixed list of variables."""
+    """Minimises over a fixed list of variables.
+
+    Attributes:
+      learning_rate: that of the next step. A number that is set holds from then on.
+    """
 
     @abc.abstractmethod
     def build(self, variables: Sequence[Any]) -> None:
@@ -40,14 +44,17 @@ class Optimizer(abc.ABC):
         self.apply(tape.gradient(loss, variables), variables)
         return losses
 
-    def has_stopped(self) -> bool:
-        """Whether a schedule has brought the learning rate down to 0."""
+    def stops_before(self, updates: int) -> bool:
+        """Whether a schedule brings the learning rate to 0 with a twentieth of those to go."""
         return False
 
     def clear(self, index: int, where: np.ndarray) -> None:
         """Puts the state of some entries of variable number `index` back to its start."""
         for slot, start in self._slots_of(index):
             slot.assign(np.where(where, np.float32(start), slot.numpy()))
+
+    def restart_count(self, index: int) -> None:  # noqa: B027
+        """Has the bias correction of variable number `index` start again."""
 
     def _slots_of(self, index: int) -> Iterable[tuple[Any, float]]:
         """That variable's state, each part with its starting value."""
@@ -58,38 +65,70 @@ AnyOptimizer: TypeAlias = Optimizer | keras.optimizers.Optimizer
 OptimizerSetting: TypeAlias = AnyOptimizer | Callable[[], AnyOptimizer]
 
 
+def _stops_before(schedule: Any, updates: int) -> bool:
+    late = tf.constant(int(0.95 * updates), tf.int64)
+    return callable(schedule) and not float(schedule(late))
+
+
 class _Fused(Optimizer):
-    transient: ClassVar[tuple[str, ...]] = ("_starts",)
-
     def __init__(self, learning_rate: LearningRate, global_clipnorm: float | None) -> None:
-        self.learning_rate = learning_rate
+        self._rate = learning_rate
+        self._set_rate = keras.Variable(-1.0, trainable=False)  # from 0, it beats `_rate`
         self.global_clipnorm = global_clipnorm
-        self.iterations = tf.Variable(0, dtype=tf.int64, trainable=False)
-        self.slots: list[list[tf.Variable]] = []
+        self.iterations = keras.Variable(0, dtype="int64", trainable=False)
+        self.slots: list[list[keras.Variable]] = []
 
-    def _create_slots(self, variables: Sequence[Any], *initial_values: float) -> None:
-        self._starts = initial_values
+    @property
+    def learning_rate(self) -> Any:
+        bound = self._rate(tf.identity(self.iterations)) if callable(self._rate) else self._rate
+        if tf.inside_function():
+            return tf.where(self._set_rate < 0, tf.cast(bound, tf.float32), self._set_rate)
+        return float(bound if self._set_rate < 0 else self._set_rate)
+
+    @learning_rate.setter
+    def learning_rate(self, rate: Any) -> None:
+        if callable(rate):
+            self._rate = rate
+        elif not tf.is_symbolic_tensor(rate) and not 0 <= rate < math.inf:
+            raise ConfigError(f"A hook sets the learning rate to {rate}. Keep it from 0 on.")
+        else:
+            self._set_rate.assign(tf.cast(rate, tf.float32))
+
+    def build(self, variables: Sequence[Any]) -> None:
+        starts = self._starts()
         self.slots = [
-            [tf.Variable(tf.fill(variable.shape, value), False) for value in initial_values]
+            [keras.Variable(tf.fill(variable.shape, start), trainable=False) for start in starts]
             for variable in variables
         ]
+        self._restarted_at = keras.Variable(tf.zeros([len(variables)], tf.int64), trainable=False)
 
     def apply(self, gradients: Sequence[tf.Tensor | None], variables: Sequence[Any]) -> None:
         if self.global_clipnorm is not None:
             gradients, _ = tf.clip_by_global_norm(list(gradients), self.global_clipnorm)
-        done = self.iterations.read_value()
-        rate = self.learning_rate(done) if callable(self.learning_rate) else self.learning_rate
-        step = self._step(tf.cast(rate, tf.float32), tf.cast(done + 1, tf.float32))
-        for gradient, variable, slots in zip(gradients, variables, self.slots, strict=True):
+        rate = tf.cast(self.learning_rate, tf.float32)
+        counts = tf.unstack(tf.cast(self.iterations + 1 - self._restarted_at, tf.float32))
+        for gradient, variable, slots, count in zip(
+            gradients, variables, self.slots, counts, strict=True
+        ):
             if gradient is not None:
-                step(variable.handle, tf.convert_to_tensor(gradient), *(s.handle for s in slots))
-        self.iterations.assign_add(1, read_value=False)
+                handles = (slot.handle for slot in slots)
+                self._step(rate, count)(variable.handle, tf.convert_to_tensor(gradient), *handles)
+        self.iterations.assign_add(1)
 
-    def has_stopped(self) -> bool:
-        return callable(self.learning_rate) and not self.learning_rate(self.iterations)
+    def stops_before(self, updates: int) -> bool:
+        return _stops_before(self._rate, updates)
+
+    def restart_count(self, index: int) -> None:
+        restarted_at = self._restarted_at.numpy().copy()
+        restarted_at[index] = self.iterations.numpy()
+        self._restarted_at.assign(restarted_at)
 
     def _slots_of(self, index: int) -> Iterable[tuple[Any, float]]:
-        return zip(self.slots[index], self._starts, strict=True)
+        return zip(self.slots[index], self._starts(), strict=True)
+
+    @abc.abstractmethod
+    def _starts(self) -> Sequence[float]:
+        """The first value of each slot of a variable."""
 
     @abc.abstractmethod
     def _step(self, rate: tf.Tensor, count: tf.Tensor) -> Callable[..., Any]:
@@ -103,8 +142,6 @@ class FusedAdam(_Fused):
     With `epsilon_after_correction`, it does as the paper, optax and PyTorch do. With `rectified`,
     it is RAdam (Liu et al., 2020), as PyTorch has it.
     """
-
-    transient = ("epsilon_after_correction", "rectified")
 
     def __init__(
         self,
@@ -123,8 +160,8 @@ class FusedAdam(_Fused):
         self.beta2 = float(beta2)
         self.epsilon = float(epsilon)
 
-    def build(self, variables: Sequence[Any]) -> None:
-        self._create_slots(variables, 0.0, 0.0)
+    def _starts(self) -> Sequence[float]:
+        return 0.0, 0.0
 
     def _step(self, rate: tf.Tensor, count: tf.Tensor) -> Callable[..., Any]:
         power1, power2 = self.beta1**count, self.beta2**count
@@ -156,7 +193,7 @@ class FusedRMSProp(_Fused):
     larger. With `epsilon_after_root`, epsilon is added to the root, as in PyTorch.
     """
 
-    transient = ("initial_mean_square", "epsilon_after_root")
+    fixed_settings = ("centered", "initial_mean_square")
 
     def __init__(
         self,
@@ -177,8 +214,9 @@ class FusedRMSProp(_Fused):
         self.epsilon = float(epsilon)
         self.centered = centered
 
-    def build(self, variables: Sequence[Any]) -> None:
-        self._create_slots(variables, self.initial_mean_square, *[0.0] * (1 + self.centered))
+    def _starts(self) -> Sequence[float]:
+        mean_square, momentum, mean = self.initial_mean_square, 0.0, 0.0
+        return (mean_square, momentum, mean) if self.centered else (mean_square, momentum)
 
     def _step(self, rate: tf.Tensor, count: tf.Tensor) -> Callable[..., Any]:
         if self.epsilon_after_root:
@@ -208,10 +246,37 @@ class FusedRMSProp(_Fused):
 
 
 class _KerasOptimizer(Optimizer):
+    """Stands for one of Keras', whose attributes are read and set through it."""
+
     transient = ("_slots",)
 
     def __init__(self, optimizer: keras.optimizers.Optimizer) -> None:
         self.keras_optimizer = optimizer
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(vars(self).get("keras_optimizer"), name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in ("keras_optimizer", "_slots"):
+            super().__setattr__(name, value)
+        elif name == "learning_rate" and self._schedule() is not None:
+            raise ConfigError(
+                "A hook sets the learning rate of a Keras optimizer that has a schedule. Bind a"
+                " number for its rate, or use @FusedAdam()."
+            )
+        else:
+            setattr(self.keras_optimizer, name, value)
+
+    def stops_before(self, updates: int) -> bool:
+        return _stops_before(self._schedule(), updates)
+
+    def restart_count(self, index: int) -> None:
+        if self._schedule() is None:  # Keras has one count, for all variables and the schedule
+            self.keras_optimizer.iterations.assign(0)
+
+    def _schedule(self) -> Any:
+        rate = self.keras_optimizer._learning_rate
+        return rate if isinstance(rate, _SCHEDULE) else None
 
     def build(self, variables: Sequence[Any]) -> None:
         self.keras_optimizer.build(list(variables))
@@ -240,7 +305,7 @@ def create_optimizer(setting: OptimizerSetting) -> Optimizer:
     if isinstance(optimizer, keras.optimizers.Optimizer):
         _check_keras_settings(type(optimizer).__name__, optimizer.get_config())
         return _KerasOptimizer(optimizer)
-    if isinstance(rate := getattr(optimizer, "learning_rate", None), _SCHEDULE):
+    if isinstance(rate := getattr(optimizer, "_rate", None), _SCHEDULE):
         _check_keras_settings(type(rate).__name__, rate.get_config())
     return optimizer
 

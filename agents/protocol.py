@@ -2,19 +2,20 @@
 
 import abc
 from collections.abc import Callable, Sequence
-from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import keras
 import numpy as np
 import tensorflow as tf
 
+from agents import schedules
 from agents.errors import ConfigError
 from agents.graph import internals
-from agents.graph.acting import pad_batch as pad_batch
-from agents.graph.baked import Baked
 from agents.graph.compiled import Compiled
+from agents.graph.frozen import guarded_setattr
 from agents.graph.metrics import Metrics
+from agents.graph.tracer import Tracer
+from agents.optimizers import Optimizer
 from agents.task import Observations, Policy, Stream, Task, Transitions
 from replay import ReplayBuffer
 
@@ -31,26 +32,18 @@ class Agent(abc.ABC):
       notes: the warnings given so far.
     """
 
-    transient: ClassVar[tuple[str, ...]] = (
-        "task",
-        "notes",
-        "num_envs",
-        "_compiled",
-        "_built",
-        "_baked",
-    )
+    transient: ClassVar[tuple[str, ...]] = ("task", "notes", "num_envs", "_compiled", "_built")
     replacing_hooks: ClassVar[tuple[str, ...]] = ()
     """Hooks that only one of several stacked variants may override."""
     exclusive_hooks: ClassVar[tuple[str, ...]] = ()
     """Hooks that no variant which is stacked with this one may override."""
     overruled_settings: ClassVar[tuple[str, ...]] = ()
     """`Runner` settings that this agent decides for itself."""
-    idle_settings: ClassVar[tuple[str, ...]] = ()
-    """Settings of its base class that this agent's hooks never read."""
     fixed_settings: ClassVar[tuple[str, ...]] = ()
-    """Settings of a user's class that its saved state depends on. No resume may change them."""
+    """Settings that this class's saved state depends on. No resume may change them."""
 
     replay: ReplayBuffer | None = None
+    __setattr__ = guarded_setattr(object.__setattr__)
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -71,7 +64,7 @@ class Agent(abc.ABC):
         self._update_rng = task.rng(Stream.UPDATES)
         self._compiled: list[Compiled] = []
         self._built = False
-        self._baked = Baked()
+        self._tracer = Tracer(self)
         keras.utils.set_random_seed(int(task.rng(Stream.WEIGHTS).integers(2**31)))
         self._metrics = Metrics()
         if internals.MISSING:
@@ -123,12 +116,6 @@ class Agent(abc.ABC):
 
     def metrics(self) -> dict[str, float | np.ndarray]:
         """What was logged since the last call: means, and arrays for histograms."""
-        for name, reader in self._baked.changed(self).items():
-            self.warn(
-                f"self.{name} has changed, but {reader} keeps what it was at the start. Keep a"
-                " changing number in a tf.Variable, and give a network new weights with"
-                " set_weights."
-            )
         return self._metrics.drain()
 
     def log(self, name: str, value: Any) -> None:
@@ -140,24 +127,99 @@ class Agent(abc.ABC):
         if message not in self.notes:
             self.notes.append(message)
 
+    def refuse(self, message: str) -> None:
+        """For settings that cannot do what they say. A stored run with them goes on, warned."""
+        if self.task.strict:
+            raise ConfigError(message)
+        self.warn(message)
+
+    def every(
+        self,
+        k: int,
+        function: Callable[[], Any],
+        of: Literal["updates", "steps", "syncs"] = "updates",
+        start: int = 0,
+    ) -> None:
+        """Calls `function` if `start` plus that count has reached a new multiple of `k`."""
+        self._tracer.every(k, function, of, start)
+
+    def in_steps(self, length: int | str) -> int:
+        """A number of steps, or a share of the run's such as '20%', as a number."""
+        return schedules.count_of(length, self.task.planned_steps)
+
+    def in_updates(self, length: int | str) -> int:
+        """The same for updates."""
+        return schedules.count_of(length, self.planned_updates)
+
+    @property
+    def planned_updates(self) -> int | None:
+        """The updates that a share of the run is a share of, if that is known."""
+        return None
+
+    def unread_settings(self) -> dict[str, str]:
+        """Settings of the base agent that have no effect on this one, each with the reason."""
+        return {}
+
     def compile(
         self, function: Callable[..., Any], *specs: tf.TensorSpec, xla: bool = False
     ) -> Compiled:
         """Wraps `function` to run as a graph, which is traced once, after all constructors."""
-        tracing = partial(self._baked.noting, self)
-        self._compiled.append(Compiled(function, specs, self._update_rng, xla, tracing))
+        self._compiled.append(Compiled(function, specs, self._update_rng, xla, self._tracer))
         return self._compiled[-1]
 
     def build(self) -> None:
         """Finishes construction. `create_agent` calls it once every constructor has run."""
-        if not self._built:
-            self._built = True
-            self._build()
-            for function in self._compiled:
-                function.trace()
+        if self._built:
+            return
+        self._built = True
+        schedules.planned_updates.set(self.planned_updates)
+        self._build()
+        for function in self._compiled:
+            function.trace()
+        self._tracer.freezer.freeze()
+        self._check_schedules()
+
+    def without_xla(self) -> list[str]:
+        """For each traced function that should run as an XLA program and cannot, the reason."""
+        for function in self._compiled:
+            function.prepare()
+        lines = (f"{f.name}, since {f.without_xla}" for f in self._compiled if f.without_xla)
+        return list(dict.fromkeys(lines))
 
     def _build(self) -> None:  # noqa: B027
         """Set-up that must wait for the constructors of subclasses."""
+
+    def _check_schedules(self) -> None:
+        planned, steps = self.task.planned_steps, self.task.last_step or self.task.planned_steps
+        if not (self.planned_updates and planned and steps):
+            return
+        updates = self.planned_updates * steps // planned
+        optimizers = (each for each in vars(self).values() if isinstance(each, Optimizer))
+        if any(optimizer.stops_before(updates) for optimizer in optimizers):
+            fix = "linear_decay.decay_updates = '100%'"
+            if steps > planned:
+                fix = "a Runner.schedule_iterations that equals Runner.num_iterations"
+            self.refuse(
+                f"The learning rate falls to 0 well before the last of {updates:,} updates, and"
+                f" nothing is learned from there. Give its schedule the whole run, as with {fix}."
+                " A run that has begun also needs --accept_changes for that."
+            )
+        totals = {"updates": updates, "steps": steps}
+        for name, (k, of) in self._tracer.periods.items():
+            if k >= (totals.get(of) or np.inf):
+                self.warn(
+                    f"{name} is due every {k:,} {of}, and the run has {totals[of]:,}. Lower that"
+                    " period, or lengthen the run."
+                )
+
+    def _extends(self, hook: str) -> bool:
+        """Whether a variant has a `hook` of its own."""
+        owners = (vars(cls).get(hook) for cls in type(self).__mro__)
+        return sum(not getattr(f, "__isabstractmethod__", f is None) for f in owners) > 1
+
+    def _extras_of(self, transitions: Transitions) -> dict[str, Any]:
+        """What is to be stored with them, in a new dict."""
+        return dict(transitions.extras)
 
     def _first_steps(self) -> dict[str, int]:
         """For each warm-up and period, by its gin name, the step at which it first acts."""

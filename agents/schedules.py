@@ -1,13 +1,16 @@
 """Schedules for exploration and for learning rates."""
 
+import contextvars
 import inspect
-import math
 from collections.abc import Callable
 
 import gin
 import tensorflow as tf
+from keras.optimizers import schedules
 
-from agents.settings import Fraction, Positive, PositiveInt
+from agents.errors import ConfigError
+from agents.settings import Fraction, Length, Positive
+from replay.shares import is_share, share_of
 
 EpsilonFn = Callable[[int, int, int, float], float]
 """(decay_period, step, warmup_steps, epsilon) -> the epsilon for that step."""
@@ -36,25 +39,43 @@ def without_gin(function: EpsilonFn) -> EpsilonFn:
     return inner if inner in (linearly_decaying_epsilon, constant_epsilon) else function
 
 
+planned_updates = contextvars.ContextVar[int | None]("planned_updates", default=None)
+"""Those of the latest agent. Like gin's bindings, a schedule reads this when it is called."""
+
+
+def count_of(length: int | str, total: int | None) -> int:
+    """A `Length` as a number, given the run's."""
+    if not isinstance(length, str):
+        return length
+    if not is_share(length):
+        raise ConfigError(f"{length!r} is no length. Give a number, or a share such as '20%'.")
+    if total is None:
+        raise ConfigError(
+            f"{length!r} is a share of the run, whose length this agent does not know. Bind a"
+            " number in its place, or give the Task its planned_steps."
+        )
+    return share_of(length, total)
+
+
 @gin.configurable(denylist=["updates"])
 def cosine_decay(
     updates: tf.Tensor,
     initial: Positive = 1e-3,
-    decay_updates: PositiveInt = 100_000,
+    decay_updates: Length = 100_000,
     final_fraction: Fraction = 0.1,
 ) -> tf.Tensor:
     """A learning rate that falls along half a cosine, then stays at its final value."""
-    progress = tf.minimum(tf.cast(updates, tf.float32) / decay_updates, 1.0)
-    return initial * (final_fraction + (1 - final_fraction) * (1 + tf.cos(math.pi * progress)) / 2)
+    length = count_of(decay_updates, planned_updates.get())
+    return schedules.CosineDecay(float(initial), length, final_fraction)(updates)
 
 
 @gin.configurable(denylist=["updates"])
 def linear_decay(
     updates: tf.Tensor,
     initial: Positive = 1e-3,
-    decay_updates: PositiveInt = 100_000,
+    decay_updates: Length = 100_000,
     final_fraction: Fraction = 0.0,
 ) -> tf.Tensor:
     """A learning rate that falls in a straight line, then stays at its final value."""
-    left = tf.maximum(1 - tf.cast(updates, tf.float32) / decay_updates, 0.0)
-    return initial * (final_fraction + (1 - final_fraction) * left)
+    length = count_of(decay_updates, planned_updates.get())
+    return schedules.PolynomialDecay(float(initial), length, initial * final_fraction)(updates)

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +10,6 @@ from gymnasium import spaces
 
 from agents.errors import ConfigError
 from agents.settings import NO_BOUND
-from replay.annexed import Annexed
 
 Policy = Callable[[np.ndarray], np.ndarray]
 """A batch of observations -> a batch of actions."""
@@ -57,6 +55,12 @@ class Task:
     """The space that observations were flattened from, if networks are to get them as a dict."""
     offline: bool = False
     """Whether a dataset fills the replay before the first step, and no step adds to it."""
+    planned_steps: int | None = None
+    """The steps that a share of the run is a share of."""
+    last_step: int | None = None
+    """Where the run ends, if that is somewhere else."""
+    strict: bool = True
+    """False lets a stored run go on with settings that a new one would be refused for."""
 
     @property
     def num_outputs(self) -> int:
@@ -97,21 +101,19 @@ Infos = Sequence[Mapping[str, Any]]
 """One `info` for each environment. Read them before the environments step again."""
 
 
-class _Observations(NamedTuple):
-    env_ids: np.ndarray
-    values: np.ndarray
-
-
-class Observations(Annexed, _Observations):  # type: ignore[misc]
+class Observations(NamedTuple):
     """One observation from each of N environments."""
 
-    annex = frozenset({"first", "infos"})
+    env_ids: np.ndarray
+    values: np.ndarray
     first: np.ndarray | None = None
     """Which of them begin an episode, [N]. None says that all do."""
-    infos: Infos | None = None
+    infos: Infos = ()
 
 
-class _Transitions(NamedTuple):
+class Transitions(NamedTuple):
+    """One step in each of N environments. Every field has N rows."""
+
     env_ids: np.ndarray
     observations: np.ndarray
     actions: np.ndarray
@@ -123,16 +125,41 @@ class _Transitions(NamedTuple):
     truncated: np.ndarray
     """A time limit ended the episode."""
     episode_over: np.ndarray
-
-
-class Transitions(Annexed, _Transitions):  # type: ignore[misc]
-    """One step in each of N environments. Every field has N rows."""
-
-    annex = frozenset({"infos", "extras"})
-    infos: Infos | None = None
+    infos: Infos = ()
     """What came with `next_observations`."""
-    extras: Mapping[str, Any] = MappingProxyType({})
+    extras: dict[str, Any] = {}
     """By name, the values that the replay stores with these steps."""
+
+
+State = dict[str, Any]
+
+
+@dataclass(slots=True)
+class Turn:
+    """One choice of an action in each of N environments, in training or in evaluation.
+
+    It holds arrays in `_actions_for`, and tensors in `_act_op`, where it has no `infos` or `rng`.
+    """
+
+    env_ids: Any
+    observations: Any
+    first: Any
+    """Which episodes have just begun, [N]."""
+    infos: Infos
+    legal: Any
+    """[N, A] with an action mask, and otherwise None."""
+    training: bool
+    epsilon: Any
+    rng: Any
+    """Draw from this alone, so that an evaluation leaves training as it is."""
+    state: State
+    """What `add_state` declared, [N, ...]. What is left here comes back at the next step."""
+    extras: dict[str, Any]
+    """What the replay is to store with these steps, [N, ...]."""
+    q_values: Any = None
+    """What the greedy choice goes by, [N, A]. In Python, None stands for the online network's."""
+    temperature: Any = None
+    """If set, the choice is drawn from softmax(`q_values` / this)."""
 
 
 class Actor:

@@ -10,7 +10,7 @@ from networks.control import (
 from networks.heads import dueling_head, linear_head
 from networks.images import Images
 from networks.layers import NoisyDense, Standardize, decorrelation
-from networks.layout import HiddenLayer, LayoutError, hidden_layers, torso_of
+from networks.layout import HiddenLayer, LayoutError, encoder_weights, hidden_layers, torso_of
 from networks.parts import dict_torso, split
 from networks.q_network import HeadError, cosine_embedding, q_network
 from networks.torsos import (
@@ -40,6 +40,7 @@ __all__ = [
     "deterministic_actor",
     "dict_torso",
     "dueling_head",
+    "encoder_weights",
     "evolution_policy",
     "fourier_torso",
     "gaussian_actor",

@@ -13,6 +13,8 @@ import tensorflow as tf
 from annotated_types import Ge
 from keras import ops
 
+_LEAST_VARIANCE = 1e-8
+
 
 class Scale(keras.layers.Layer):
     """Casts to float and multiplies: one pass over the pixels fewer than Keras' Rescaling."""
@@ -84,7 +86,7 @@ class Standardize(keras.layers.Layer):
     its warm-up, and an on-policy one calls `follow` with each rollout.
 
     Both are weights, so they are saved with the policy. A given `deviation` is kept as it is,
-    and only the mean is fitted.
+    and only the mean is fitted. With a `bound`, the result is clipped to that size.
     """
 
     instances: weakref.WeakSet["Standardize"] = weakref.WeakSet()
@@ -93,6 +95,7 @@ class Standardize(keras.layers.Layer):
         super().__init__(**kwargs)
         Standardize.instances.add(self)
         self.fixed_deviation = deviation
+        self.bound: float | None = None
 
     def build(self, input_shape: tuple[int | None, ...]) -> None:
         shape = input_shape[1:]
@@ -113,21 +116,25 @@ class Standardize(keras.layers.Layer):
 
     def follow(self, observations: np.ndarray) -> None:
         """Fits to [N, *shape] and all that it has followed before, which `fitted` counts."""
-        count = float(self.fitted.numpy()) + len(observations)
+        seen = float(self.fitted.numpy())
+        count = len(observations) + (seen if seen > 1 else 0)  # `fit` leaves a mark, not a count
         share, before = len(observations) / count, self.mean.numpy()
         shift = observations.mean(axis=0, dtype=np.float64) - before
         self.fitted.assign(count)
         self.mean.assign(before + share * shift)
         if self.fixed_deviation is None:
-            old, new = self.deviation.numpy() ** 2, observations.var(axis=0, dtype=np.float64)
-            deviation = np.sqrt((1 - share) * (old + share * shift**2) + share * new)
-            self.deviation.assign(np.where(deviation > 1e-6, deviation, 1.0))
+            old = np.maximum(np.float64(self.deviation.numpy()) ** 2 - _LEAST_VARIANCE, 0)
+            new = observations.var(axis=0, dtype=np.float64)
+            variance = (1 - share) * (old + share * shift**2) + share * new
+            self.deviation.assign(np.sqrt(variance + _LEAST_VARIANCE))
 
     def call(self, inputs: Any) -> Any:
         centred = ops.cast(inputs, self.compute_dtype) - self.mean
         if self.fixed_deviation is None:
-            return centred / self.deviation
-        return centred * (1 / self.fixed_deviation)
+            scaled = centred / self.deviation
+        else:
+            scaled = centred * (1 / self.fixed_deviation)
+        return scaled if self.bound is None else tf.clip_by_value(scaled, -self.bound, self.bound)
 
 
 def standardizers(network: keras.Layer) -> list[Standardize]:

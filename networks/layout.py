@@ -32,6 +32,18 @@ def torso_of(network: keras.Model) -> keras.Model:
     return keras.Model(network.inputs[0], network.features)
 
 
+def encoder_weights(network: keras.Model) -> list[Any]:
+    """The torso's trainable weights that come before its hidden dense layers.
+
+    Those are the dense layers after the last convolution. With no convolution, it is the last one.
+    """
+    layers = [layer for layer in torso_of(network).layers if layer.trainable_weights]
+    flat = [len(layer.output.shape) == 2 for layer in layers]
+    dense = [i for i, layer in enumerate(layers) if flat[i] and isinstance(layer, _WEIGHTED)]
+    end = len(layers) if not dense else dense[-1] if all(flat) else dense[0]
+    return [weight for layer in layers[:end] for weight in layer.trainable_weights]
+
+
 @dataclass(eq=False)
 class HiddenLayer:
     """A dense layer or a convolution. A unit is an index of its last axis.

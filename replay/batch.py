@@ -1,13 +1,12 @@
 """What an update learns from."""
 
-from collections.abc import Callable, Mapping
-from types import MappingProxyType
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from replay.annexed import Annexed
 
+class Batch(NamedTuple):
+    """B transitions: NumPy arrays in Python hooks, tensors in traced ones."""
 
-class _Fields(NamedTuple):
     observations: Any
     """[B, *shape], in the environment's own dtype."""
     actions: Any
@@ -20,39 +19,13 @@ class _Fields(NamedTuple):
     """[B, *shape]: where those rewards end."""
     weights: Any
     """[B] float32: importance weights, 1 under uniform sampling."""
-
-
-class Batch(Annexed, _Fields):  # type: ignore[misc]
-    """B transitions: NumPy arrays in Python hooks, tensors in traced ones."""
-
-    annex = frozenset({"extras", "sequence"})
-    extras: Mapping[str, Any] = MappingProxyType({})
+    extras: dict[str, Any] = {}
     """By name, the values that were stored with each: [B, ...]."""
-    sequence: Any = None
+    sequence: Any = ()
     """If sequences are drawn, a `Batch` of the steps around each: [B, T, ...]."""
 
     def map(self, function: Callable[[Any], Any]) -> "Batch":
         """The same batch, with `function` applied to each array."""
-        return self.from_leaves({name: function(leaf) for name, leaf in self.leaves().items()})
-
-    def leaves(self) -> dict[str, Any]:
-        """Each array, by a name such as 'actions', 'extras.mask' or 'sequence.actions'."""
-        inner = {} if self.sequence is None else self.sequence.leaves()
-        return self._asdict() | _below("extras.", self.extras) | _below("sequence.", inner)
-
-    @classmethod
-    def from_leaves(cls, leaves: Mapping[str, Any]) -> "Batch":
-        inner = _within("sequence.", leaves)
-        return cls(
-            *(leaves[name] for name in cls._fields),
-            extras=_within("extras.", leaves),
-            sequence=cls.from_leaves(inner) if inner else None,
-        )
-
-
-def _below(prefix: str, leaves: Mapping[str, Any]) -> dict[str, Any]:
-    return {prefix + name: leaf for name, leaf in leaves.items()}
-
-
-def _within(prefix: str, leaves: Mapping[str, Any]) -> dict[str, Any]:
-    return {name[len(prefix) :]: leaf for name, leaf in leaves.items() if name.startswith(prefix)}
+        extras = {name: function(values) for name, values in self.extras.items()}
+        sequence = self.sequence.map(function) if self.sequence else ()
+        return Batch._make([*map(function, self[:6]), extras, sequence])

@@ -170,6 +170,12 @@ class ReplayBuffer:
             batch = batch._replace(sequence=self.sequences(slots, length, before, weights))
         return slots, batch
 
+    def update_priorities(self, slots: np.ndarray, errors: np.ndarray) -> None:
+        """Tells the samplers that want them of the errors that an update found."""
+        for sampler in self.samplers:
+            if sampler.uses_priorities:
+                sampler.update(slots, errors)
+
     def gather(self, slots: np.ndarray, weights: np.ndarray | None = None) -> Batch:
         """The transitions in the given slots, which run from 0 to len(self) - 1."""
         if self._sums_hold:
@@ -200,7 +206,7 @@ class ReplayBuffer:
             records = np.zeros(shape, self._records.rows.dtype)
             return self._batch(records, frames, frames, np.zeros(shape, np.float32))
 
-        sequence = self._window and blank(self.batch_size, sum(self._window))
+        sequence = blank(self.batch_size, sum(self._window)) if self._window else ()
         return blank(self.batch_size)._replace(sequence=sequence)
 
     def bytes_per_transition(self, samples: Sequence[np.ndarray] = ()) -> float:
@@ -227,13 +233,13 @@ class ReplayBuffer:
     def set_state(self, state: dict[str, Any]) -> None:
         """Takes what `get_state` gave. The objects in it have been restored in place."""
         self._oldest_frames = state["oldest_frames"]
-        self._drawing = state.get("drawing", 0)
-        self._returns = state.get("returns", self._returns)
-        self._sums_hold = state.get("sums_hold", True)
+        self._drawing = state["drawing"]
+        self._returns = state["returns"]
+        self._sums_hold = state["sums_hold"]
         self._links = Links(self._records, self.capacity)
         self._running = {}
-        for env_id, (stack, waiting, *latest) in state["running"].items():
-            self._running[env_id] = Trajectory(stack, *latest)
+        for env_id, (stack, waiting, latest) in state["running"].items():
+            self._running[env_id] = Trajectory(stack, latest)
             self._running[env_id].waiting = waiting
 
     def _make_records(self) -> None:
@@ -246,8 +252,9 @@ class ReplayBuffer:
             raise ReplayError(f"{call} must be called in the constructor, and not in mid-run.")
 
     def _batch(self, records: np.ndarray, now: Any, then: Any, weights: np.ndarray) -> Batch:
-        numbers = (records[name].copy() for name in ("action", "reward", "discount"))
-        return Batch(now, *numbers, then, weights, extras=self._extras.of_records(records))
+        actions, rewards = records["action"].copy(), records["reward"].copy()
+        discounts, extras = records["discount"].copy(), self._extras.of_records(records)
+        return Batch(now, actions, rewards, discounts, then, weights, extras)
 
     def _complete(self, env_id: int, end: int) -> None:
         """Stores the steps that have n successors, or all once the episode has ended."""

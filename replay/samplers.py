@@ -6,6 +6,8 @@ import gin
 import numpy as np
 from annotated_types import Ge, Gt, Interval
 
+from replay.extras import ReplayError
+from replay.shares import Share, share_of
 from replay.sum_tree import SumTree
 
 
@@ -14,6 +16,9 @@ class Sampler:
 
     uses_priorities = False
     bytes_per_slot = 0
+
+    def plan(self, updates: int | None) -> None:
+        """Before the first transition: the run will have that many updates, if that is known."""
 
     def add(self, slot: int) -> None:
         """A new transition now fills `slot`."""
@@ -47,7 +52,8 @@ class PrioritizedSampler(Sampler):
       offset: keeps a transition with no error in play.
       beta: the first exponent of the importance weights, (N * P) ** -beta over their maximum
         in the batch.
-      beta_increment: added to beta after each update, up to 1.
+      beta_increment: added to beta after each update, up to 1. A share of the run, such as
+        '100%', gives the increment that reaches 1 there.
     """
 
     uses_priorities = True
@@ -58,12 +64,12 @@ class PrioritizedSampler(Sampler):
         exponent: Annotated[float, Ge(0)] = 0.6,
         offset: Annotated[float, Gt(0)] = 1e-6,
         beta: Annotated[float, Interval(ge=0, le=1)] = 0.4,
-        beta_increment: Annotated[float, Ge(0)] = 0.0,
+        beta_increment: Annotated[float, Ge(0)] | Share = 0.0,
     ) -> None:
         self._exponent = exponent
         self._offset = offset
         self._first_beta = beta
-        self._beta_increment = beta_increment
+        self._beta_increment: Any = beta_increment
         self._tree = SumTree()
         self._largest = 1.0
         self._updates = 0
@@ -72,6 +78,15 @@ class PrioritizedSampler(Sampler):
     @property
     def beta(self) -> float:
         return min(1.0, self._first_beta + self._updates * self._beta_increment)
+
+    def plan(self, updates: int | None) -> None:
+        if isinstance(self._beta_increment, str):
+            if updates is None:
+                raise ReplayError(
+                    "PrioritizedSampler.beta_increment is a share of the run, whose length is not"
+                    " known. Give a number, or give the Task its planned_steps."
+                )
+            self._beta_increment = (1 - self._first_beta) / share_of(self._beta_increment, updates)
 
     def add(self, slot: int) -> None:
         self._new_slots.append(slot)

@@ -8,7 +8,6 @@ from runners.system import runtime
 from runners.system.paths import hidden_package
 
 if not hidden_package():  # each command reports that
-    import agents.aliases  # noqa: F401
     from agents.errors import ConfigError as ConfigError
 
 if TYPE_CHECKING:

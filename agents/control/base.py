@@ -2,6 +2,7 @@
 
 import abc
 import contextlib
+import contextvars
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ClassVar
 
@@ -18,6 +19,9 @@ from agents.settings import Count, Fraction, PositiveInt
 from agents.task import Observations, Policy, Task
 from networks import Standardize, action_value_network
 from replay import Batch
+
+# Within `_learning`: the networks that learn, and the losses that they have added so far.
+_LEARNING = contextvars.ContextVar[tuple[Any, Any]]("learning", default=((), ()))
 
 
 @gin.configurable(denylist=["task"])
@@ -40,9 +44,13 @@ class ContinuousAgent(OffPolicyAgent):
       gradient_steps: updates at each `update_period`.
     """
 
-    transient: ClassVar[tuple[str, ...]] = (
-        "training_mode", "gradient_steps", "_learners", "_added_losses",
-    )  # fmt: skip
+    fixed_settings: ClassVar[tuple[str, ...]] = (
+        "gamma",
+        "update_horizon",
+        "standardize_observations",
+        "bootstrap_on_time_limit",
+        "training_mode",
+    )
     actor: keras.Model
 
     def __init__(
@@ -70,8 +78,6 @@ class ContinuousAgent(OffPolicyAgent):
         self.actor_optimizer = create_optimizer(actor_optimizer)
         self.critic_optimizer = create_optimizer(critic_optimizer)
         self.training_mode = training_mode
-        self._learners: Sequence[keras.Model] = ()
-        self._added_losses: list[tf.Tensor] = []
         self._critic_fn = critic
         self._scaler = Standardize() if standardize_observations else keras.layers.Identity()
 
@@ -109,34 +115,41 @@ class ContinuousAgent(OffPolicyAgent):
     def _train_step(self) -> None:
         if self.steps >= self.min_replay_history and self.steps % self.update_period == 0:
             for _ in range(self.gradient_steps):
-                self._update()
+                self.run_update()
+
+    @property
+    def planned_updates(self) -> int | None:
+        return self._updates_after(max(self.min_replay_history - 1, 0))
 
     def _first_steps(self) -> dict[str, int]:
         warm_up, period = self.min_replay_history, self.update_period
         return {
             "ContinuousAgent.min_replay_history": warm_up,
-            "ContinuousAgent.update_period": self._multiple_after(warm_up - 1, period),
+            "ContinuousAgent.update_period": (max(warm_up - 1, 0) // period + 1) * period,
         }
 
     def _outputs(self, network: keras.Model, inputs: Any) -> Any:
         """Calls a network, in training mode if `_learning` has named it."""
-        training = self.training_mode and network in self._learners
+        learners, added = _LEARNING.get()
+        training = self.training_mode and network in learners
         outputs = network(inputs, training=training)
-        self._added_losses += network.losses if training else []
+        if training:
+            added.extend(network.losses)
         return outputs
 
     @contextlib.contextmanager
     def _learning(self, *networks: keras.Model) -> Iterator[tf.GradientTape]:
         """A tape for a loss of these networks. Within it, `_with_added` completes that loss."""
-        self._learners = networks
+        token = _LEARNING.set((networks, []))
         try:
             with tf.GradientTape() as tape:
                 yield tape
         finally:
-            self._learners, self._added_losses = (), []
+            _LEARNING.reset(token)
 
     def _with_added(self, loss: tf.Tensor) -> tf.Tensor:
-        return loss + losses.mean_of_added(self._added_losses) if self._added_losses else loss
+        _, added = _LEARNING.get()
+        return loss + losses.mean_of_added(added) if added else loss
 
     def _create_actor(self, outputs: Callable[[Any], Any]) -> keras.Model:
         observations = self._observation_input()

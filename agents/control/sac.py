@@ -31,7 +31,7 @@ class SACAgent(ContinuousAgent):
       temperature_optimizer: `@FusedAdam()` or any other optimizer.
     """
 
-    transient = ("reward_scale",)
+    fixed_settings = (*ContinuousAgent.fixed_settings, "reward_scale")
 
     def __init__(
         self,
@@ -54,7 +54,7 @@ class SACAgent(ContinuousAgent):
         self.actor = self._create_actor(lambda x: actor(x, len(self.low)))
         self.critics = [self._create_critic() for _ in range(2)]
         self.target_critics = [self._create_critic() for _ in range(2)]
-        self.log_temperature = tf.Variable(math.log(initial_temperature))
+        self.log_temperature = keras.Variable(math.log(initial_temperature))
         self.temperature_optimizer = create_optimizer(temperature_optimizer)
         self.actor_optimizer.build(self.actor.trainable_variables)
         self.critic_optimizer.build(self._weights_of(self.critics))

@@ -13,7 +13,7 @@ from agents.dqn.dc import DCAgent
 from agents.losses import chosen
 from agents.masks import legal_only
 from agents.settings import Fraction, NonNegative, PositiveInt
-from agents.turns import Turn
+from agents.task import Turn
 from replay import Batch
 
 
@@ -27,15 +27,20 @@ class BootstrappedAgent(DCAgent):
       share: the chance that a head learns from a transition.
     """
 
+    fixed_settings = (*DCAgent.fixed_settings, "num_heads", "prior_scale")
+
     def __init__(
-        self, *args: Any, num_heads: PositiveInt = 10, prior_scale: NonNegative = 3.0,
-        share: Fraction = 0.5, **kwargs: Any,
-    ) -> None:  # fmt: skip
+        self,
+        *args: Any,
+        num_heads: PositiveInt = 10,
+        prior_scale: NonNegative = 3.0,
+        share: Fraction = 0.5,
+        **kwargs: Any,
+    ) -> None:
         self.num_heads, self.prior_scale, self.head_share = num_heads, prior_scale, share
         super().__init__(*args, **kwargs)
-        self.acting_heads = np.zeros(self.num_envs, int)
+        self.add_state("head", np.int32(0), in_evaluation=False)
         self.replay.add_extra("learners", [num_heads])
-        self.head_values = self.compile(self.online_network, self._observation_spec(), xla=True)
 
     def _network_arguments(self) -> dict[str, Any]:
         return {**super()._network_arguments(), "atoms": self.num_heads}
@@ -45,14 +50,15 @@ class BootstrappedAgent(DCAgent):
         prior.trainable, seen = False, self._observation_input()
         return keras.Model(seen, trained(seen) + self.prior_scale * prior(seen))
 
-    def _actions_for(self, turn: Turn) -> np.ndarray:
+    def _act_op(self, turn: Turn) -> tf.Tensor:
         if turn.training:
-            starting, count = turn.env_ids[turn.first], len(turn.env_ids)
-            self.acting_heads[starting] = turn.rng.integers(self.num_heads, size=len(starting))
-            (values,) = self.head_values(turn.observations, rng=turn.rng)
-            turn.q_values = values[np.arange(count), :, self.acting_heads[turn.env_ids]]
-            turn.extras["learners"] = turn.rng.random((count, self.num_heads)) < self.head_share
-        return super()._actions_for(turn)
+            count = tf.shape(turn.first)[0]
+            drawn = tf.random.uniform([count], 0, self.num_heads, tf.int32)
+            heads = turn.state["head"] = tf.where(turn.first, drawn, turn.state["head"])
+            values = self._outputs(self.online_network, turn.observations)
+            turn.q_values = chosen(tf.transpose(values, [0, 2, 1]), heads)
+            turn.extras["learners"] = tf.random.uniform([count, self.num_heads]) < self.head_share
+        return super()._act_op(turn)
 
     def _q_values(self, outputs: tf.Tensor) -> tf.Tensor:
         return tf.reduce_mean(outputs, axis=2)

@@ -25,7 +25,7 @@ class C51Agent(DCAgent):
     """
 
     loss_name = "CrossEntropyLoss"
-    idle_settings = ("loss",)
+    fixed_settings = (*DCAgent.fixed_settings, "num_atoms", "vmax", "vmin")
 
     def __init__(
         self,

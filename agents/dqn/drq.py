@@ -30,8 +30,6 @@ class DrQAgent(DCAgent):
       intensity_noise: each image is multiplied by 1 + this * a normal draw, clipped to [-2, 2].
     """
 
-    transient = ("_rows",)
-
     def __init__(
         self, *args: Any, max_shift: Count = 4, intensity_noise: NonNegative = 0.05, **kwargs: Any
     ) -> None:

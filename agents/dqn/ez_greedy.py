@@ -4,11 +4,13 @@ from typing import Any
 
 import gin
 import numpy as np
+import tensorflow as tf
 
 from agents.dqn.base import DQNAgent
+from agents.losses import chosen
 from agents.settings import NonNegative, PositiveInt
-from agents.task import Transitions
-from agents.turns import Turn, random_actions
+from agents.task import Turn
+from agents.turns import random_actions_op
 
 
 @gin.configurable
@@ -29,28 +31,21 @@ class EZGreedyAgent(DQNAgent):
     ) -> None:
         super().__init__(*args, **kwargs)
         chances = np.arange(1.0, longest_hold + 1) ** -exponent
-        self._cumulative_chances = chances.cumsum() / chances.sum()
-        self._holds: dict[int, tuple[int, int]] = {}  # by environment: the action, and steps left
+        self.chances_of_longer = np.float32(1 - chances.cumsum()[:-1] / chances.sum())
+        self.add_state("held", np.int32(0), in_evaluation=False)
+        self.add_state("steps_left", np.int32(0), in_evaluation=False)
 
-    def _actions_for(self, turn: Turn) -> np.ndarray:
+    def _act_op(self, turn: Turn) -> tf.Tensor:
         if not turn.training:
-            return super()._actions_for(turn)
+            return super()._act_op(turn)
         epsilon, turn.epsilon = turn.epsilon, 0.0
-        actions = super()._actions_for(turn)
-        for i, env_id in enumerate(turn.env_ids.tolist()):
-            held = self._holds.get(env_id)
-            if held and turn.legal is not None and not turn.legal[i, held[0]]:
-                del self._holds[env_id]
-            if env_id not in self._holds and turn.rng.random() < epsilon:
-                steps = 1 + int(self._cumulative_chances.searchsorted(turn.rng.random()))
-                self._holds[env_id] = (int(random_actions(turn, [i], self.num_actions)[0]), steps)
-            if env_id in self._holds:
-                actions[i], steps = self._holds.pop(env_id)
-                if steps > 1:
-                    self._holds[env_id] = (int(actions[i]), steps - 1)
-        return actions
-
-    def observe(self, transitions: Transitions) -> None:
-        super().observe(transitions)
-        for env_id in transitions.env_ids[transitions.episode_over].tolist():
-            self._holds.pop(env_id, None)
+        greedy, held, left = super()._act_op(turn), turn.state["held"], turn.state["steps_left"]
+        if turn.legal is not None:  # no hold outlasts its action's legality
+            left *= chosen(tf.cast(turn.legal, tf.int32), held)
+        whether, how_long = tf.unstack(tf.random.uniform([2, tf.shape(left)[0]]))
+        starts = (left == 0) & (whether < epsilon)
+        longer = tf.cast(how_long[:, None] < self.chances_of_longer, tf.int32)
+        left = tf.where(starts, 1 + tf.reduce_sum(longer, axis=1), left)
+        held = turn.state["held"] = tf.where(starts, random_actions_op(turn), held)
+        turn.state["steps_left"] = tf.maximum(left - 1, 0)
+        return tf.where(left > 0, held, tf.cast(greedy, tf.int32))

@@ -27,7 +27,7 @@ class HLGaussAgent(DCAgent):
     """
 
     loss_name = "CrossEntropyLoss"
-    idle_settings = ("loss",)
+    fixed_settings = (*DCAgent.fixed_settings, "num_bins", "vmax", "vmin")
 
     def __init__(
         self,

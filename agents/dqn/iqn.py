@@ -34,7 +34,7 @@ class IQNAgent(DCAgent):
     """
 
     loss_name = "QuantileLoss"
-    idle_settings = ("loss",)
+    fixed_settings = (*DCAgent.fixed_settings, "quantile_embedding_dim")
 
     def __init__(
         self,

@@ -24,6 +24,8 @@ class MaxminAgent(DCAgent):
       num_networks: N.
     """
 
+    fixed_settings = (*DCAgent.fixed_settings, "num_networks")
+
     def __init__(self, *args: Any, num_networks: PositiveInt = 2, **kwargs: Any) -> None:
         self.num_networks = num_networks
         super().__init__(*args, **kwargs)

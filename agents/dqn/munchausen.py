@@ -23,8 +23,6 @@ class MunchausenAgent(DCAgent):
       min_log_policy: tau times the log-policy is clipped from below at this.
     """
 
-    idle_settings = ("double",)
-
     def __init__(
         self,
         *args: Any,

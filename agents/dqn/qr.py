@@ -23,7 +23,7 @@ class QRAgent(DCAgent):
     """
 
     loss_name = "QuantileLoss"
-    idle_settings = ("loss",)
+    fixed_settings = (*DCAgent.fixed_settings, "num_quantiles")
 
     def __init__(
         self, *args: Any, num_quantiles: PositiveInt = 200, kappa: NonNegative = 1.0, **kwargs: Any

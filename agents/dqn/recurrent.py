@@ -10,7 +10,7 @@ import tensorflow as tf
 from agents.dqn.dc import DCAgent
 from agents.errors import ConfigError
 from agents.settings import Count, PositiveInt
-from agents.turns import Turn
+from agents.task import Turn
 from replay import Batch
 
 
@@ -34,13 +34,17 @@ class RecurrentAgent(DCAgent):
     """
 
     exclusive_hooks = ("_prepare_batch", "_train_op", "_create_network")
-    idle_settings = ("noise_in_evaluation",)
+    fixed_settings = (*DCAgent.fixed_settings, "memory_size", "length", "burn_in")
     update_with_xla = False  # the unrolled steps would take half a minute to compile, for no gain
 
     def __init__(
-        self, *args: Any, memory_size: PositiveInt = 32, length: PositiveInt = 12,
-        burn_in: Count = 4, **kwargs: Any,
-    ) -> None:  # fmt: skip
+        self,
+        *args: Any,
+        memory_size: PositiveInt = 32,
+        length: PositiveInt = 12,
+        burn_in: Count = 4,
+        **kwargs: Any,
+    ) -> None:
         self.memory_size, self.burn_in = memory_size, burn_in
         super().__init__(*args, **kwargs)
         if self.update_horizon != 1:
@@ -48,24 +52,15 @@ class RecurrentAgent(DCAgent):
         self.add_state("memory", np.zeros(memory_size, np.float32))
         self.replay.add_extra("memory", [memory_size])
         self.replay.draw_sequences(length, before=burn_in)
-        specs = self._observation_spec(), tf.TensorSpec([None, memory_size])
-        self.one_step = self.compile(self._one_step, *specs)
 
     def _network_arguments(self) -> dict[str, Any]:
         return {**super()._network_arguments(), "memory_size": self.memory_size}
 
-    def _actions_for(self, turn: Turn) -> np.ndarray:
+    def _act_op(self, turn: Turn) -> tf.Tensor:
         before = turn.extras["memory"] = turn.state["memory"]
-        turn.q_values, turn.state["memory"] = self.one_step(turn.observations, before, rng=turn.rng)
-        return super()._actions_for(turn)
-
-    def _one_step(self, observations: tf.Tensor, memory: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        outputs, memory = _unroll(self.online_network, observations[:, None], memory)
-        return self._q_values(outputs), memory
-
-    def _deterministic_values(self, observations: tf.Tensor, state: Any) -> tuple[tf.Tensor, Any]:
-        values, memory = self._one_step(observations, state["memory"])
-        return values, state | {"memory": memory}
+        outputs, after = _unroll(self.online_network, turn.observations[:, None], before)
+        turn.q_values, turn.state["memory"] = self._q_values(outputs), after
+        return super()._act_op(turn)
 
     def _train_op(self, batch: Batch) -> tuple[tf.Tensor, tf.Tensor]:
         steps, k = batch.sequence, self.burn_in

@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from agents.dqn.dc import DCAgent
-from agents.settings import NonNegative, PositiveInt
+from agents.settings import Length, NonNegative
 from networks import hidden_layers
 
 _SAMPLES = 256
@@ -25,11 +25,16 @@ class ReDoAgent(DCAgent):
     """
 
     def __init__(
-        self, *args: Any, period: PositiveInt = 1000, threshold: NonNegative = 0.1,
-        recycle: bool = True, **kwargs: Any,
-    ) -> None:  # fmt: skip
+        self,
+        *args: Any,
+        period: Length = 1000,
+        threshold: NonNegative = 0.1,
+        recycle: bool = True,
+        **kwargs: Any,
+    ) -> None:
         super().__init__(*args, **kwargs)
-        self.recycling_period, self.dormancy_threshold, self.recycle = period, threshold, recycle
+        self.recycling_period = self.in_updates(period)
+        self.dormancy_threshold, self.recycle = threshold, recycle
         hidden = hidden_layers(self.online_network)
         self.recycled_layers = [each.layer for each in hidden]
         self.probe = keras.Model(self.online_network.inputs[0], [each.activity for each in hidden])

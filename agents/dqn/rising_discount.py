@@ -4,10 +4,11 @@ import math
 from typing import Any
 
 import gin
+import tensorflow as tf
 
 from agents.dqn.dc import DCAgent
 from agents.errors import ConfigError
-from agents.settings import Positive, PositiveInt
+from agents.settings import Length, Positive
 from replay import Batch
 
 
@@ -26,7 +27,7 @@ class RisingDiscountAgent(DCAgent):
         self,
         *args: Any,
         initial_gamma: Positive = 0.97,
-        rise_period: PositiveInt = 100_000,
+        rise_period: Length = "25%",
         **kwargs: Any,
     ) -> None:
         super().__init__(*args, **kwargs)
@@ -34,17 +35,19 @@ class RisingDiscountAgent(DCAgent):
             raise ConfigError(
                 f"DQNAgent.gamma is {self.gamma}, but a rising discount needs one between 0 and 1."
             )
-        if initial_gamma > self.gamma:
-            self.warn(
-                f"The discount stays at DQNAgent.gamma, {self.gamma}. For it to rise, set"
+        if initial_gamma >= self.gamma:
+            self.refuse(
+                f"The discount would stay at DQNAgent.gamma, {self.gamma}. For it to rise, set"
                 f" RisingDiscountAgent.initial_gamma, {initial_gamma}, below that."
             )
         self.initial_gamma = min(initial_gamma, self.gamma)
-        self.rise_period = rise_period
+        self.rise_period = self.in_steps(rise_period)
 
-    def _prepare_batch(self, batch: Batch) -> Batch:
-        done = min(self.steps / self.rise_period, 1.0)
+    def _train_op(self, batch: Batch) -> tuple[tf.Tensor, tf.Tensor]:
+        done = tf.minimum(tf.cast(self.steps, tf.float32) / self.rise_period, 1.0)
         gamma = 1 - (1 - self.initial_gamma) ** (1 - done) * (1 - self.gamma) ** done
         self.log("Train/Discount", gamma)
-        discounts = batch.discounts ** math.log(gamma, self.gamma)
-        return super()._prepare_batch(batch._replace(discounts=discounts))
+        power = tf.math.log(gamma) / math.log(self.gamma)  # turns each gamma ** n into the new one
+        if steps := batch.sequence:
+            batch = batch._replace(sequence=steps._replace(discounts=steps.discounts**power))
+        return super()._train_op(batch._replace(discounts=batch.discounts**power))

@@ -23,10 +23,16 @@ class SPRAgent(DCAgent):
       width: of the projection in which they are compared, and of the model's hidden layer.
     """
 
+    fixed_settings = (*DCAgent.fixed_settings, "jumps", "width")
+
     def __init__(
-        self, *args: Any, jumps: PositiveInt = 5, weight: NonNegative = 2.0,
-        width: PositiveInt = 64, **kwargs: Any,
-    ) -> None:  # fmt: skip
+        self,
+        *args: Any,
+        jumps: PositiveInt = 5,
+        weight: NonNegative = 2.0,
+        width: PositiveInt = 64,
+        **kwargs: Any,
+    ) -> None:
         super().__init__(*args, **kwargs)
         self.spr_weight = weight
         self.replay.draw_sequences(1 + jumps)
@@ -53,7 +59,7 @@ class SPRAgent(DCAgent):
         predicted = self.spr_head(self.projection(tf.concat(latents[1:], axis=0)))
         cosines = tf.reduce_sum(tf.nn.l2_normalize(predicted, 1) * tf.nn.l2_normalize(wanted, 1), 1)
         weights = tf.reshape(tf.transpose(steps.weights[:, 1:]), [-1])
-        loss = tf.reduce_sum(weights * (1 - cosines)) / len(batch.weights)
+        loss = tf.reduce_sum(weights * (1 - cosines)) / batch.weights.shape[0]
         self.log("Losses/SPRLoss", loss)
         return super()._auxiliary_loss(batch, prediction) + self.spr_weight * loss
 

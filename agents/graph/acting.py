@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from agents.graph.compiled import Compiled
 from agents.graph.host_copy import HostCopy
+from agents.graph.internals import OWN_GRAPHS, function_graph
 
 
 def pad_batch(values: np.ndarray) -> np.ndarray:
@@ -40,7 +41,7 @@ class ActionValues:
 
         def handle(cls: Any, variable: Any) -> tf.Tensor:
             self._copied_at = None
-            if tf.inside_function() and tf.compat.v1.get_default_graph() not in Compiled.graphs:
+            if tf.inside_function() and function_graph() not in OWN_GRAPHS:
                 self._shared = True
             return cls.handle.fget(variable)
 

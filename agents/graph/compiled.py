@@ -2,19 +2,19 @@
 
 import contextlib
 import functools
-import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from agents.graph import internals
+from agents.graph import internals, xla
+from agents.graph.origins import is_users
 from agents.graph.randomness import HiddenRandomness, refuse_hidden_state, seeded_by
+from agents.graph.tracer import COUNTS, Tracer
 
-_SEED = tf.TensorSpec([2], tf.int32)
-_CHECKS = {"Assert", "CheckNumerics", "CheckNumericsV2"}
-_MOST_PACKED_VALUES = 2**15
+# A seed, then each of the tracer's int64 counts in two halves. One tensor is quicker to hand over.
+_HEADER = tf.TensorSpec([2 + 4 * len(COUNTS)], tf.int32)
 
 
 def _draw_seed(rng: np.random.Generator) -> np.ndarray:
@@ -28,12 +28,15 @@ class Compiled:
     and returns a tensor, a sequence of them or None. A call returns a list of arrays.
     `tf.random` in the body draws from `rng`, or from the generator that the call is given.
     With `tf.config.run_functions_eagerly`, the body runs on every call.
+
+    Attributes:
+      xla: whether it is to run as an XLA program.
+      without_xla: why it does not after all, once `prepare` or a call has found that out.
     """
 
     stateless = True  # tells checkpoints that there is nothing to save here
     calls = 0
     """Counts the calls of all compiled functions. While it stands still, none moved a weight."""
-    graphs: weakref.WeakSet[tf.Graph] = weakref.WeakSet()
 
     def __init__(
         self,
@@ -41,59 +44,40 @@ class Compiled:
         specs: Sequence[tf.TensorSpec],
         rng: np.random.Generator,
         xla: bool = False,
-        tracing: Callable[[str], contextlib.AbstractContextManager[Any]] = contextlib.nullcontext,
+        tracer: Tracer | None = None,
     ) -> None:
         self.name = getattr(function, "__name__", "function")
         self.concrete: Any = None
+        self.xla = xla
+        self.without_xla: str | None = None
+        self.is_random = False
         self._function = function
-        self._specs = list(specs)
+        self._specs = [_HEADER, *specs]
         self._dtypes = [spec.dtype.as_numpy_dtype for spec in specs]
         self._rng = rng
-        self._xla = xla
-        self._tracing = tracing
-        self.is_random = False
-        self._unused_seed = np.zeros(2, np.int32)
+        self._tracer = tracer
+        self._blank_header = np.zeros(_HEADER.shape, np.int32)
         self._eager = tf.config.functions_run_eagerly()
         self._launchers: dict[bool, internals.Launcher] = {}
 
     def trace(self) -> None:
         if self.concrete is not None or self._eager:
             return
-        with self._tracing(self.name):
+        try:
+            self.concrete = self._traced(inline=False)
+        except HiddenRandomness as refusal:
+            # A nested tf.function has one graph for all its calls. Inline, each draws anew.
             try:
-                self.concrete = self._traced(inline=False)
-            except HiddenRandomness as refusal:
-                # A nested tf.function has one graph for all its calls. Inline, each draws anew.
-                try:
-                    self.concrete = self._traced(inline=True)
-                except Exception:
-                    raise refusal from None
+                self.concrete = self._traced(inline=True)
+            except Exception:
+                raise refusal from None
 
-    def _traced(self, inline: bool) -> Any:
-        def body(seed: tf.Tensor, *tensors: tf.Tensor) -> list[tf.Tensor]:
-            def use_seed() -> tf.Tensor:
-                if not inline and internals.function_graph() is not graph:
-                    raise HiddenRandomness(
-                        f"{self.name} calls a tf.function that uses tf.random, where each call"
-                        " would draw the same numbers. Remove that tf.function."
-                    )
-                self.is_random = True
-                return seed
-
-            graph = tf.compat.v1.get_default_graph()
-            Compiled.graphs.add(graph)
-            with seeded_by(use_seed), internals.ordered_sums(), _inlining(inline):
-                return _as_list(self._function(*tensors))
-
-        # AutoGraph adds two seconds to start-up, and only `if` or `for` on a tensor needs it.
-        concrete = None
-        with contextlib.suppress(Exception):
-            concrete = tf.function(body, autograph=False).get_concrete_function(_SEED, *self._specs)
-        if concrete is None:
-            concrete = tf.function(body).get_concrete_function(_SEED, *self._specs)
-        self._op_types = _op_types(concrete)
-        refuse_hidden_state(self.name, self._op_types)
-        return concrete
+    def prepare(self) -> None:
+        """Finds out now what the first call would: whether XLA can take it."""
+        if self.xla and not self._eager and True not in self._launchers:
+            shapes = ([size or 2 for size in spec.shape] for spec in self._specs)
+            dtypes = (spec.dtype.as_numpy_dtype for spec in self._specs)
+            self._launchers[True] = self._launcher(True, list(map(np.ones, shapes, dtypes)))
 
     def __call__(
         self, *arguments: Any, rng: np.random.Generator | None = None, xla: bool | None = None
@@ -107,66 +91,63 @@ class Compiled:
             with seeded_by(functools.cache(lambda: tf.constant(_draw_seed(rng)))):
                 outputs = _as_list(self._function(*map(tf.constant, arrays)))
             return [np.asarray(output) for output in outputs]
-        xla = self._xla if xla is None else xla
+        xla = self.xla if xla is None else xla
         if xla not in self._launchers:
-            self.trace()
-            self._launchers[xla] = self._launcher(xla, [self._unused_seed, *arrays])
-        seed = _draw_seed(rng) if self.is_random else self._unused_seed
-        return self._launchers[xla]([seed, *arrays])
+            self._launchers[xla] = self._launcher(xla, [self._blank_header, *arrays])
+        header, counts = self._blank_header, self._tracer and self._tracer.counts(self.name)
+        if self.is_random or counts:
+            header = header.copy()
+            if self.is_random:
+                header[:2] = _draw_seed(rng)
+            if counts:
+                header[2:].view(np.int64)[:] = counts
+        return self._launchers[xla]([header, *arrays])
 
-    def _launcher(self, xla: bool, arrays: Sequence[np.ndarray]) -> internals.Launcher:
-        # XLA would drop a hook's checks in silence, and it lacks some ops, such as tf.print.
-        if not xla or self._op_types & _CHECKS:
-            return internals.launcher(self.concrete)
-        concrete, specs = self.concrete, [_SEED, *self._specs]
-        # Small arguments go over as one tensor, since each one costs about 15 microseconds.
-        sizes = [spec.shape.num_elements() for spec in specs]
-        packed = None not in sizes and sum(sizes) <= _MOST_PACKED_VALUES
-        packed = packed and all(spec.dtype.size == 4 for spec in specs)
+    def _traced(self, inline: bool) -> Any:
+        def body(header: tf.Tensor, *tensors: tf.Tensor) -> list[tf.Tensor]:
+            def use_seed() -> tf.Tensor:
+                if not inline and internals.function_graph() is not graph:
+                    raise HiddenRandomness(
+                        f"{self.name} calls a tf.function that uses tf.random, where each call"
+                        " would draw the same numbers. Remove that tf.function."
+                    )
+                self.is_random = True
+                return seed
 
-        def body(*tensors: tf.Tensor) -> Any:
-            Compiled.graphs.add(tf.compat.v1.get_default_graph())
-            if not packed:
-                return concrete(*tensors)
-            pairs = zip(tf.split(tensors[0], sizes), specs, strict=True)
-            return concrete(*(tf.reshape(tf.bitcast(part, s.dtype), s.shape) for part, s in pairs))
+            graph, seed = tf.compat.v1.get_default_graph(), header[:2]
+            internals.OWN_GRAPHS.add(graph)
+            with seeded_by(use_seed), internals.ordered_sums(), self._tracing(header, inline):
+                return _as_list(self._function(*tensors))
 
-        signature = [tf.TensorSpec([sum(sizes)], tf.int32)] if packed else specs
-        wrapped = tf.function(body, jit_compile=True, autograph=False)
-        examples = [tf.constant(array) for array in (_pack(arrays) if packed else arrays)]
-        lowered = wrapped.experimental_get_compiler_ir
-        try:
-            by_value = lowered(*examples)("hlo")
-            by_shape = lowered(*map(tf.TensorSpec.from_tensor, examples))("hlo")
-        except (ValueError, tf.errors.OpError):
-            return internals.launcher(concrete)
-        if by_value != by_shape:  # XLA would compile anew for each value, as of a slice's index
-            return internals.launcher(concrete)
-        launch = internals.launcher(wrapped.get_concrete_function(*signature))
-        return (lambda arrays: launch(_pack(arrays))) if packed else launch
+        # AutoGraph adds to start-up, and only a user's `if` or `for` on a tensor needs it.
+        autograph = is_users(self._function) or not self._tracer or self._tracer.meets_users_code
+        concrete = tf.function(body, autograph=autograph).get_concrete_function(*self._specs)
+        refuse_hidden_state(self.name, xla.op_types(concrete))
+        return concrete
 
+    @contextlib.contextmanager
+    def _tracing(self, header: tf.Tensor, inline: bool) -> Iterator[None]:
+        """With `inline`, a `tf.function` that is called within this runs its Python each time."""
+        counts = tf.unstack(tf.bitcast(tf.reshape(header[2:], [-1, 2]), tf.int64))
+        with contextlib.ExitStack() as stack:
+            if inline:
+                tf.config.run_functions_eagerly(True)
+                stack.callback(tf.config.run_functions_eagerly, False)
+            if self._tracer:
+                stack.enter_context(self._tracer.tracing(self._function, self.name, counts))
+            yield
 
-@contextlib.contextmanager
-def _inlining(wanted: bool) -> Iterator[None]:
-    """If `wanted`, a `tf.function` that is called within this runs its Python on each call."""
-    if wanted:
-        tf.config.run_functions_eagerly(True)
-    try:
-        yield
-    finally:
-        if wanted:
-            tf.config.run_functions_eagerly(False)
-
-
-def _pack(arrays: Sequence[Any]) -> list[np.ndarray]:
-    return [np.frombuffer(bytearray().join(arrays), np.int32)]
+    def _launcher(self, with_xla: bool, examples: Sequence[np.ndarray]) -> internals.Launcher:
+        self.trace()
+        if self._tracer:
+            self._tracer.freezer.freeze()
+        if with_xla:
+            try:
+                return xla.launcher(self.concrete, self._specs, examples)
+            except xla.Obstacle as obstacle:
+                self.without_xla = str(obstacle)
+        return internals.launcher(self.concrete)
 
 
 def _as_list(result: Any) -> list[tf.Tensor]:
     return [tf.convert_to_tensor(item) for item in tf.nest.flatten(result) if item is not None]
-
-
-def _op_types(concrete: Any) -> set[str]:
-    graph = concrete.graph.as_graph_def()
-    nested = (node for inner in graph.library.function for node in inner.node_def)
-    return {node.op for node in (*graph.node, *nested)}

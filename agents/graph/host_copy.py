@@ -15,6 +15,8 @@ MAX_WEIGHTS = 40_000
 _ELEMENTWISE: dict[str, Callable[..., np.ndarray]] = {
     "AddV2": np.add,
     "BiasAdd": np.add,
+    "Maximum": np.maximum,
+    "Minimum": np.minimum,
     "Mul": np.multiply,
     "RealDiv": np.divide,
     "Relu": lambda x: np.maximum(x, 0),
@@ -53,7 +55,7 @@ class HostCopy:
         self._weights = np.zeros(MAX_WEIGHTS, np.float32)
         self._size = 0
         self._values: list[Any] = [None]  # the input, then constants, weights and results
-        self._positions = {concrete.inputs[1].name: 0}  # the input before it is the seed
+        self._positions = {concrete.inputs[1].name: 0}  # the input before it is the header
         self._program: list[tuple[int, Callable[..., np.ndarray], int, int | None]] = []
         self._output = self._visit(concrete.outputs[0])
 

@@ -7,6 +7,7 @@ import contextlib
 import functools
 import importlib
 import threading
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -16,6 +17,8 @@ import tensorflow as tf
 Launcher = Callable[[Sequence[np.ndarray]], list[np.ndarray]]
 MISSING: list[str] = []
 """The parts that this TensorFlow lacks."""
+OWN_GRAPHS: weakref.WeakSet[tf.Graph] = weakref.WeakSet()
+"""Those of compiled functions, whose calls are counted."""
 
 
 def _find(module: str, name: str) -> Any:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import keras
 import numpy as np
 import tensorflow as tf
 
@@ -19,7 +20,7 @@ class Metrics:
         # Traced values add up in one variable, a (sum, count) row for each name. That works inside
         # a conditional, and costs no transfer until someone reads it.
         self._rows: dict[str, int] = {}
-        self._table = tf.Variable(tf.zeros([MAX_TRACED_NAMES, 2]), trainable=False)
+        self._table = keras.Variable(tf.zeros([MAX_TRACED_NAMES, 2]), trainable=False)
 
     def add(self, name: str, value: Any) -> None:
         if not tf.inside_function():
@@ -33,7 +34,7 @@ class Metrics:
             )
         mean = tf.stop_gradient(tf.reduce_mean(tf.cast(value, tf.float32)))
         here = (np.arange(MAX_TRACED_NAMES) == row)[:, None]
-        self._table.assign_add(tf.where(here, tf.stack([mean, 1.0]), 0.0), read_value=False)
+        self._table.assign_add(tf.where(here, tf.stack([mean, 1.0]), 0.0))
 
     def add_histogram(self, name: str, values: np.ndarray) -> None:
         self._histograms[name] = np.array(values)

@@ -13,18 +13,20 @@ from numpy.typing import DTypeLike
 
 from agents import losses, masks
 from agents.building import call_factory, network_arguments, observation_scalers
+from agents.descent import Descent
 from agents.errors import ConfigError, NonFiniteError
 from agents.graph.acting import ActionValues
 from agents.on_policy.rollout import Collector, Minibatch, Rollout
 from agents.optimizers import FusedAdam, OptimizerSetting, create_optimizer
-from agents.protocol import Agent
 from agents.settings import Fraction, PositiveInt
-from agents.task import Observations, Policy, Task, Transitions
-from agents.turns import Evaluator, Turn, take_turn
+from agents.task import Task, Transitions, Turn
+from agents.turns import TurnTaker
+
+_OBSERVATION_BOUND = 10.0  # deviations, as in CleanRL and Stable-Baselines3
 
 
 @gin.configurable(denylist=["task"])
-class OnPolicyAgent(Agent):
+class OnPolicyAgent(TurnTaker, Descent):
     """The base of PPO and PQN. Its settings reach both.
 
     Args:
@@ -38,7 +40,11 @@ class OnPolicyAgent(Agent):
     """
 
     replacing_hooks: ClassVar[tuple[str, ...]] = ("_returns", "_values", "_loss")
-    transient: ClassVar[tuple[str, ...]] = ("_acted_extras",)
+    fixed_settings: ClassVar[tuple[str, ...]] = (
+        "gamma",
+        "rollout_steps",
+        "bootstrap_on_time_limit",
+    )
     network: keras.Model
     epsilon_eval = 0.0
 
@@ -69,7 +75,6 @@ class OnPolicyAgent(Agent):
         self.bootstrap_on_time_limit = bootstrap_on_time_limit
         self.updates = 0
         self._collector = Collector(task, rollout_steps)
-        self._acted_extras: dict[str, Any] = {}  # from `act`, for the `observe` that follows
         for name in () if task.action_mask is None else (masks.LEGAL, masks.NEXT_LEGAL):
             self.add_extra(name, [task.num_outputs], bool)
 
@@ -77,19 +82,8 @@ class OnPolicyAgent(Agent):
     def epsilon(self) -> float:
         return 0.0
 
-    def act(self, observations: Observations) -> np.ndarray:
-        self.build()
-        actions, self._acted_extras = take_turn(
-            self._actions_for, observations, self.task, None, True, self.epsilon,
-            self._exploration_rng,
-        )  # fmt: skip
-        return actions
-
     def observe(self, transitions: Transitions) -> None:
-        extras, self._acted_extras = {**self._acted_extras, **transitions.extras}, {}
-        if self.task.action_mask is not None:
-            extras[masks.NEXT_LEGAL] = masks.of_next_observations(self.task, transitions)
-        self._collector.add(transitions, extras)
+        self._collector.add(transitions, self._extras_of(transitions))
         self.steps += self.num_envs
 
     def learn(self) -> None:
@@ -98,10 +92,6 @@ class OnPolicyAgent(Agent):
             if not self.bootstrap_on_time_limit:
                 rollout = rollout._replace(terminated=rollout.terminated | rollout.truncated)
             self._learn_from(self._prepare_rollout(rollout._replace(extras={**rollout.extras})))
-
-    def policy(self, rng: np.random.Generator) -> Policy:
-        self.build()
-        return Evaluator(self, {}, rng)
 
     def expected_returns(
         self, observations: np.ndarray, rng: np.random.Generator
@@ -112,10 +102,6 @@ class OnPolicyAgent(Agent):
         self._collector.end_episode(env_id)
 
     # Hooks that run in Python.
-
-    @abc.abstractmethod
-    def _actions_for(self, turn: Turn) -> np.ndarray:
-        """An action for each environment, in training and in evaluation."""
 
     def _prepare_rollout(self, rollout: Rollout) -> Rollout:
         """The rollout to learn from, as in `rollout._replace(rewards=...)`."""
@@ -130,11 +116,6 @@ class OnPolicyAgent(Agent):
         steps = self._steps_of(rollout)
         for scaler in observation_scalers([self.network], self.task):
             scaler.follow(steps[0])
-        if self.optimizer.has_stopped():
-            self.warn(
-                f"The learning rate is 0 by step {self.steps:,}, so nothing more is learned."
-                " Lengthen its schedule, as with linear_decay.decay_updates."
-            )
         for _ in range(self.epochs):
             order = self._update_rng.permutation(len(steps[0]))
             for rows in order[: self.minibatches * self.batch_size].reshape(self.minibatches, -1):
@@ -151,22 +132,14 @@ class OnPolicyAgent(Agent):
 
     def _train_op(self, batch: Minibatch) -> tf.Tensor:
         """One gradient update. Returns the loss, []."""
-        variables = self.trainable_variables
         with tf.GradientTape() as tape:
             outputs = self.network(batch.observations, training=True)
             added = list(self.network.losses)  # the next call would replace them
-            sample_losses = self._loss(batch, outputs)
-            losses.require_shape("The result of _loss", sample_losses, [self.batch_size])
-            auxiliary_loss = tf.convert_to_tensor(self._auxiliary_loss(batch, outputs), tf.float32)
-            losses.require_shape("The result of _auxiliary_loss", auxiliary_loss, [])
-            loss = tf.reduce_mean(sample_losses) + auxiliary_loss
-            loss += losses.mean_of_added(added) if added else 0.0
-        gradients = tape.gradient(loss, variables)
+            loss = tf.reduce_mean(self._loss(batch, outputs)) + self._auxiliary_loss(batch, outputs)
+            loss = self._with_added(loss, added)
+        self._descend(tape, loss)
         if self.task.diagnostics:
-            self.log("Train/GradientNorm", tf.linalg.global_norm(gradients))
             self.log("Train/TDError", tf.abs(batch.returns - batch.values))
-        self.optimizer.apply(gradients, variables)
-        self.log("Losses/Total_loss", loss)
         return loss
 
     @abc.abstractmethod
@@ -249,6 +222,13 @@ class OnPolicyAgent(Agent):
         ]
         return np.concatenate(parts).reshape(observations.shape[:2])
 
+    @property
+    def planned_updates(self) -> int | None:
+        if self.task.planned_steps is None:
+            return None
+        rollouts = self.task.planned_steps // (self.rollout_steps * self.num_envs)
+        return rollouts * self.epochs * self.minibatches
+
     def _first_steps(self) -> dict[str, int]:
         return {"OnPolicyAgent.rollout_steps": self.rollout_steps * self.num_envs}
 
@@ -261,12 +241,13 @@ class OnPolicyAgent(Agent):
             losses.require_shape("The result of _values", found, [None])
             return found
 
-        def train_op(*leaves: tf.Tensor) -> tf.Tensor:
+        def _train_op(*leaves: tf.Tensor) -> tf.Tensor:
             layout = Minibatch(0, 0, 0, 0, dict.fromkeys(rollout.extras, 0))
             return self._train_op(tf.nest.pack_sequence_as(layout, leaves))
 
-        self.optimizer.build(self.trainable_variables)
-        observation_scalers([self.network], self.task)
+        super()._build()
+        for scaler in observation_scalers([self.network], self.task):
+            scaler.bound = _OBSERVATION_BOUND
         rollout, seen = self._collector.rollout, self._observation_spec()
         self._acting = ActionValues(self.network.weights, self.task.has_images)
         self._acting.build(self.compile(self._acting_outputs, seen), self.compile)
@@ -274,7 +255,7 @@ class OnPolicyAgent(Agent):
         self._run_values = self.compile(values, seen, *[legal] * bool(self.task.action_mask))
         blanks = self._leaves(rollout, rollout.rewards, rollout.rewards)
         specs = (tf.TensorSpec((self.batch_size, *b.shape[1:]), b.dtype) for b in blanks)
-        self._run_train_op = self.compile(train_op, *specs, xla=not self.task.has_images)
+        self._run_train_op = self.compile(_train_op, *specs, xla=not self.task.has_images)
 
 
 def _rows(values: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ import tensorflow as tf
 from gymnasium import spaces
 
 from agents import losses
+from agents.building import ops_behind
 from agents.errors import ConfigError
 from agents.masks import LEGAL
 from agents.on_policy.base import OnPolicyAgent
@@ -17,7 +18,7 @@ from agents.on_policy.policies import Categorical, Gaussian
 from agents.on_policy.returns import RewardScale, gae
 from agents.on_policy.rollout import Minibatch, Rollout
 from agents.settings import NonNegative, Positive
-from agents.turns import Turn
+from agents.task import Turn
 from networks import actor_critic_network
 
 
@@ -37,13 +38,21 @@ class PPOAgent(OnPolicyAgent):
     """
 
     replacing_hooks = (*OnPolicyAgent.replacing_hooks, "_policy_loss", "_value_loss")
+    fixed_settings = (*OnPolicyAgent.fixed_settings, "normalize_rewards")
 
     def __init__(
-        self, *args: Any, network: Callable[..., keras.Model] = actor_critic_network,
-        clip: Positive = 0.2, value_clip: Positive | None = None, value_weight: NonNegative = 0.5,
-        entropy_weight: NonNegative = 0.01, normalize_advantages: bool = True,
-        normalize_rewards: bool = False, sample_in_evaluation: bool = False, **kwargs: Any,
-    ) -> None:  # fmt: skip
+        self,
+        *args: Any,
+        network: Callable[..., keras.Model] = actor_critic_network,
+        clip: Positive = 0.2,
+        value_clip: Positive | None = None,
+        value_weight: NonNegative = 0.5,
+        entropy_weight: NonNegative = 0.01,
+        normalize_advantages: bool = True,
+        normalize_rewards: bool = False,
+        sample_in_evaluation: bool = False,
+        **kwargs: Any,
+    ) -> None:
         super().__init__(*args, **kwargs)
         self.clip, self.value_clip = clip, value_clip
         self.value_weight, self.entropy_weight = value_weight, entropy_weight
@@ -116,6 +125,17 @@ class PPOAgent(OnPolicyAgent):
 
     def _deterministic_step(self, observations: tf.Tensor, state: Any, legal: Any) -> Any:
         return self.distribution.mode(self._acting_outputs(observations), legal), state
+
+    def _build(self) -> None:
+        spec = self._observation_spec(2)
+        acting, learning = (ops_behind(self.network, spec, mode) for mode in (False, True))
+        if acting != learning or any("Random" in op for op in acting):
+            self.refuse(
+                "PPO's policy has dropout, batch normalisation or noise, so its ratio would compare"
+                " two different policies before any weight has moved. Remove that layer, or use"
+                " layer normalisation."
+            )
+        super()._build()
 
     def expected_returns(
         self, observations: np.ndarray, rng: np.random.Generator

@@ -15,8 +15,9 @@ from agents.on_policy.base import OnPolicyAgent
 from agents.on_policy.returns import q_lambda
 from agents.on_policy.rollout import Minibatch, Rollout
 from agents.schedules import linearly_decaying_epsilon
-from agents.settings import Fraction, PositiveInt
-from agents.turns import Turn, epsilon_greedy
+from agents.settings import Fraction, Length
+from agents.task import Turn
+from agents.turns import epsilon_greedy
 from networks import q_network
 
 
@@ -32,16 +33,20 @@ class PQNAgent(OnPolicyAgent):
     """
 
     def __init__(
-        self, *args: Any, network: Callable[..., keras.Model] = q_network,
-        epsilon_train: Fraction = 0.05, epsilon_eval: Fraction = 0.0,
-        epsilon_decay_period: PositiveInt = 250_000, **kwargs: Any,
-    ) -> None:  # fmt: skip
+        self,
+        *args: Any,
+        network: Callable[..., keras.Model] = q_network,
+        epsilon_train: Fraction = 0.05,
+        epsilon_eval: Fraction = 0.0,
+        epsilon_decay_period: Length = 250_000,
+        **kwargs: Any,
+    ) -> None:
         super().__init__(*args, **kwargs)
         if not isinstance(self.task.action_space, spaces.Discrete):
             raise self.task.mismatch("PQN needs discrete actions, and these are continuous")
         self.epsilon_train = epsilon_train
         self.epsilon_eval = epsilon_eval
-        self.epsilon_decay_period = epsilon_decay_period
+        self.epsilon_decay_period = self.in_steps(epsilon_decay_period)
         self.network = self._create_network(network, "PQNAgent.network")
 
     @property
@@ -53,7 +58,7 @@ class PQNAgent(OnPolicyAgent):
         if turn.training:
             self.log("Train/Epsilon", turn.epsilon)
         count = self.task.num_outputs
-        return epsilon_greedy(turn, lambda *_: self.acting_outputs(turn), count, None)
+        return epsilon_greedy(turn, lambda *_: self.acting_outputs(turn), count)
 
     def _returns(self, rollout: Rollout, values: np.ndarray, next_values: np.ndarray) -> np.ndarray:
         ends = rollout.terminated, rollout.truncated

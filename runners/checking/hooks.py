@@ -1,33 +1,18 @@
 """Finds the methods of a user's classes that nothing calls."""
 
 import contextlib
+import functools
 import inspect
 from collections.abc import Iterator, Sequence
-from types import FunctionType
 from typing import Any
-from unittest import mock
 
 from agents import Agent
-from runners.config import registry
-from runners.config.audit import mentions
+from agents.graph.origins import is_users, names_in
 from runners.system.messages import nearest
 
 _NEVER_IN_A_TRIAL = (
-    "policy", "load_policy", "abandon_episode", "metrics", "log", "warn", "_deterministic_step",
-    "_deterministic_values",
-)  # fmt: skip
-
-
-class _Noted:
-    """Stands in for a method, and notes when it is looked up. The call itself is untouched."""
-
-    def __init__(self, function: FunctionType) -> None:
-        self.function = function
-        self.seen = False
-
-    def __get__(self, instance: Any, owner: type | None = None) -> Any:
-        self.seen |= instance is not None
-        return self.function.__get__(instance, owner)
+    "load_policy abandon_episode metrics log warn _deterministic_step _deterministic_values"
+)
 
 
 class Hooks:
@@ -35,33 +20,46 @@ class Hooks:
 
     def __init__(self, classes: Sequence[type]) -> None:
         agents = [cls for cls in classes if issubclass(cls, Agent)]
-        ours = [cls for cls in agents if registry.is_gimlet_class(cls)]
+        ours = [cls for cls in agents if not is_users(cls)]
         self._known = {name for cls in ours for name in dir(cls) if not name.startswith("__")}
         self._hooks = [n for n in self._known if any(_is_method(cls, n) for cls in ours)]
         self._methods = {
-            (cls, name): _Noted(member)
+            (cls, name): member
             for cls in agents
             for name, member in vars(cls).items()
-            if cls not in ours and inspect.isfunction(member) and not name.startswith("__")
+            if is_users(cls) and inspect.isfunction(member)
         }
-        # A misspelt hook often calls super() with its own name.
-        named = mentions(*(cls for cls in agents if cls not in ours)).items()
-        self._mentioned = set().union(*(names - {function.__name__} for function, names in named))
+        self._uncalled = {key for key in self._methods if not key[1].startswith("__")}
+        # A helper may be for later in a run. A misspelt hook often calls super() by its own name.
+        self._mentioned = {
+            other
+            for (_, name), method in self._methods.items()
+            for other in names_in(inspect.unwrap(method).__code__) - {name}
+        }
 
     @contextlib.contextmanager
     def watching(self) -> Iterator[None]:
         with contextlib.ExitStack() as stack:
-            for (cls, name), noted in self._methods.items():
-                stack.enter_context(mock.patch.object(cls, name, noted))
+            for cls, name in self._uncalled:
+                stack.callback(setattr, cls, name, self._methods[cls, name])
+                setattr(cls, name, self._noting(cls, name))
             yield
 
     def problem(self) -> str | None:
-        unseen = (key for key, noted in self._methods.items() if not noted.seen)
-        return " ".join(filter(None, (self._problem(*key) for key in unseen))) or None
+        uncalled = (key for key in self._methods if key in self._uncalled)
+        return " ".join(filter(None, (self._problem(*key) for key in uncalled))) or None
+
+    def _noting(self, cls: type, name: str) -> Any:
+        @functools.wraps(self._methods[cls, name])
+        def method(*args: Any, **kwargs: Any) -> Any:
+            self._uncalled.discard((cls, name))
+            return self._methods[cls, name](*args, **kwargs)
+
+        return method
 
     def _problem(self, cls: type, name: str) -> str | None:
         method = f"{cls.__name__}.{name}"
-        if name in _NEVER_IN_A_TRIAL or name in self._mentioned - self._known:
+        if name in _NEVER_IN_A_TRIAL.split() or name in self._mentioned - self._known:
             return None
         if name in self._known:
             return (

@@ -120,6 +120,7 @@ def make_trial(config: Config, real: Task, house: Sequence[Room]) -> Trial:
     actions = spaces.Discrete(rooms.ACTIONS)
     task = dataclasses.replace(
         real, action_space=actions, stack_size=1, num_envs=_ENVS, action_mask=None, offline=False,
+        planned_steps=HOUSE_STEPS, strict=False,
         observation_parts=None if has_torso(config) else real.observation_parts,
     )  # fmt: skip
     pool = EnvironmentPool(make, _ENVS, (task.seed, Stream.ENVIRONMENTS), max_steps=10)

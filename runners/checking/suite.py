@@ -10,14 +10,14 @@ from typing import Any
 
 from agents import DQNAgent, OnPolicyAgent, PeriodicResetAgent, Task
 from agents.control.base import ContinuousAgent
-from agents.errors import NonFiniteError
+from agents.errors import FrozenError, NonFiniteError
 from agents.off_policy import OffPolicyAgent
 from agents.task import Stream
 from runners.checking import learning, rooms
 from runners.checking.hooks import Hooks
 from runners.checking.outcome import Outcome, failed_if, skipped
-from runners.checking.tracing import PythonState, Retraces
-from runners.checking.trial import Trial, inexact_resume
+from runners.checking.tracing import Retraces
+from runners.checking.trial import Trial, inexact_resume, unfaithful_policy
 from runners.checking.weights import Weights
 from runners.config.bindings import Config
 from runners.config.syntax import render
@@ -26,12 +26,13 @@ from runners.run.experiment import Experiment
 from runners.run.offline import BRIEF_DATASET, Dataset
 from runners.system.messages import note, say, warn
 
-_OTHERS = WEIGHTS, HOOKS, RETRACES, STATE, RESUME = (
+_OTHERS = WEIGHTS, HOOKS, RETRACES, STATE, RESUME, STORED = (
     "every trainable weight moves",
     "each overridden hook is called",
     "nothing retraces",
     "no Python state changes inside a traced hook",
     "a resume is exact",
+    "a stored policy acts as the live one",
 )
 CHECKS = (*learning.CHECKS, *_OTHERS)
 _WHERE = "gimlet check"
@@ -80,14 +81,16 @@ class _Suite:
         self.outcomes: dict[str, Outcome] = {}
         self._config = config
         self._hooks = Hooks(config.agent_classes())
-        self._state = PythonState()
         self._retraces = Retraces()
 
     def run(self) -> None:
-        with self._hooks.watching(), self._state.watching():
+        with self._hooks.watching():
             try:
                 task = self._real_network()
                 self._learning(task)
+            except FrozenError as error:
+                self.outcomes[STATE] = failed_if(str(error))
+                return
             except (NonFiniteError, NonFiniteValue) as error:
                 order = (WEIGHTS, *learning.CHECKS)
                 running = next((name for name in order if name not in self.outcomes), RESUME)
@@ -98,7 +101,7 @@ class _Suite:
                 return
         self.outcomes[HOOKS] = failed_if(self._hooks.problem())
         self.outcomes[RETRACES] = failed_if(self._retraces.problem())
-        self.outcomes[STATE] = failed_if(self._state.problem())
+        self.outcomes[STATE] = failed_if(None)
 
     def _real_network(self) -> Task:
         bindings, steps = _brief(self._config)
@@ -107,7 +110,7 @@ class _Suite:
         noise = 0.0 if OffPolicyAgent in config.agent_classes() else _REWARD_NOISE
 
         def make(experiment: Experiment | None = None) -> Trial:
-            experiment = experiment or Experiment(config)
+            experiment = experiment or Experiment(config, strict=False)
             agent = experiment.agent
             pool = experiment.make_pool(agent.num_envs, Stream.ENVIRONMENTS)
             trial = Trial(agent, pool, noise, experiment.runner.clip_rewards)
@@ -115,7 +118,8 @@ class _Suite:
                 Dataset(experiment).fill(BRIEF_DATASET)
             return trial
 
-        experiment = Experiment(config)
+        Experiment(self._config)  # which refuses what a run would
+        experiment = Experiment(config, strict=False)
         for message in experiment.notes:
             note(message)
         for message in (*experiment.warnings, *experiment.agent.notes):
@@ -146,6 +150,8 @@ class _Suite:
     ) -> None:
         with self._retraces.watching():
             trial.run(steps[1])
+        if self.outcomes.get(STORED, Outcome("ok")).status == "ok":
+            self.outcomes[STORED] = failed_if(unfaithful_policy(trial, make))
         if self.outcomes.get(RESUME, Outcome("ok")).status == "ok":
             self.outcomes[RESUME] = failed_if(inexact_resume(trial, make, steps))
 

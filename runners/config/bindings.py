@@ -136,7 +136,7 @@ class Config:
         named = [b for b in self.history if short_key(b) in message]
         if not named and ("game" in message or self.game in message):
             named = [b for b in self.history if b.parameter == _GAME]
-        return ConfigError(f"{named[-1].where}: {message}" if named else message)
+        return type(error)(f"{named[-1].where}: {message}" if named else message)
 
     def agent_classes(self) -> list[type]:
         """The agent, its variants, and all that they descend from."""

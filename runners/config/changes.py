@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from runners.config.files import read_statements
-from runners.config.releases import ADDED
 from runners.config.syntax import Binding, render
 
 FREE = ("Runner.num_iterations", "Runner.checkpoint_seconds", "Runner.workers", "Runner.device")
@@ -13,7 +12,7 @@ FREE = ("Runner.num_iterations", "Runner.checkpoint_seconds", "Runner.workers", 
 
 _SAFE = {
     "Runner": "training_steps evaluation_steps evaluation_episodes threads log_steps tf32"
-    " diagnostics",
+    " diagnostics schedule_iterations",
     "DQNAgent": "min_replay_history update_period target_update_period gradient_steps epsilon_fn"
     " epsilon_train epsilon_eval epsilon_decay_period double loss loss_reduction precision"
     " softmax_temperature noise_in_evaluation",
@@ -76,7 +75,7 @@ class Change:
     def is_safe(self, shipped: bool) -> bool:
         """Whether the saved state still means the same under the new value."""
         name, _, parameter = self.key.rpartition(".")
-        if self.new is None or (self.old is None and self.key not in ADDED):
+        if self.new is None or self.old is None:
             return True  # it follows from another change, which is judged itself
         if shipped and "keras.optimizers." not in name:
             return parameter in _SAFE.get(re.split(r"[./]", name)[-1], "").split()

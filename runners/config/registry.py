@@ -13,7 +13,6 @@ from typing import Any, TypeAlias
 
 import gin.config
 
-from agents.aliases import MOVED
 from agents.errors import ConfigError
 from runners.config.syntax import Reference, leaves, map_leaves
 from runners.system import runtime
@@ -23,6 +22,8 @@ from runners.system.paths import PACKAGES, ROOT
 Configurable: TypeAlias = gin.config.Configurable
 NO_DEFAULT = inspect.Parameter.empty
 _LIBRARIES = ("tf", "gin")
+renamed: Callable[[str], str] = str
+"""Gives today's name for one in a stored run."""
 _favoured: list[Callable[[str], bool]] = []
 
 
@@ -122,9 +123,7 @@ def is_gimlet_class(kind: Any) -> bool:
 
 def _matches(name: str) -> list[str]:
     """A user's own name beats a shipped one, so that new releases never take a name away."""
-    module, _, last = name.rpartition(".")
-    moved = (f"{new}.{last}" for old, new in MOVED.items() if f".{old}".endswith(f".{module}"))
-    selectors = gin.config._REGISTRY.matching_selectors(name) or list(filter(is_selector, moved))
+    selectors = gin.config._REGISTRY.matching_selectors(renamed(name))
     users = [s for s in selectors if is_users(get(s))]
     own = [s for s in users if _favoured and any(map(_favoured[-1], _modules_of(get(s))))]
     return sorted(own or users or selectors)
@@ -141,11 +140,8 @@ def is_users_name(name: str) -> bool:
 def short_name(selector: str) -> str:
     if selector.startswith("tf.keras."):
         return selector.removeprefix("tf.")
-    module, _, name = selector.rpartition(".")
-    if _matches(name) == [selector]:
-        return name
-    # As first released, since stored settings and the default folder's hash hold it.
-    return f"{next((old for old, new in MOVED.items() if new == module), module)}.{name}"
+    name = selector.rpartition(".")[2]
+    return name if _matches(name) == [selector] else selector
 
 
 def find(name: str, where: str) -> Configurable:

@@ -8,6 +8,8 @@ import types
 import typing
 from typing import Annotated, Any, Literal
 
+from annotated_types import Predicate
+
 from runners.config import registry
 from runners.config.syntax import Macro, Reference
 from runners.system.messages import nearest
@@ -124,6 +126,9 @@ def _within_bounds(value: Any, kind: Any, constraints: tuple[Any, ...]) -> Any:
         for name in _BOUNDS
         if getattr(constraint, name, None) is not None
     }
+    for test in (each.func for each in constraints if isinstance(each, Predicate)):
+        if not (isinstance(value, kind) and test(value)):
+            raise Mismatch(str(test.__doc__)[0].lower() + str(test.__doc__)[1:].rstrip("."))
     wording = " and ".join(f"{_BOUNDS[name][0]} {bound}" for name, bound in bounds.items())
     try:
         value = _conform(value, kind)

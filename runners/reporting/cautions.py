@@ -3,11 +3,11 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
-from runners.config.releases import ADDED
 from runners.reporting.arms import UNKNOWN_SOURCE, WARM_START, Arm, differing_keys
 from runners.reporting.runs import CHANGED, POOLED
 from runners.reporting.scores import Result, Results
 from runners.reporting.words import counted, listed
+from runners.storage.migrate import ADDED
 
 _FEW_RUNS = 10
 _MEASURING = ("Runner.max_steps_per_episode", "Runner.create_environment_fn", ".epsilon_eval")

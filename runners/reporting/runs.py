@@ -12,12 +12,12 @@ import numpy as np
 
 from agents.errors import ConfigError, RunError
 from runners.config.bindings import varies_freely
-from runners.config.releases import ADDED
 from runners.config.user_modules import SNAPSHOT_FOLDER
 from runners.reporting.words import printable
 from runners.run.identity import Identity, stored_identity
 from runners.storage.curves import Table, read_episodes, read_iterations
 from runners.storage.folder import RunFolder
+from runners.storage.migrate import ADDED
 from runners.system.paths import user_path
 
 POOLED = "all"

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from runners.config.releases import ADDED
 from runners.reporting import verdict
 from runners.reporting.analysis import Report
 from runners.reporting.answers import Answer
@@ -16,6 +15,7 @@ from runners.reporting.formats import Table, Value
 from runners.reporting.runs import POOLED
 from runners.reporting.scores import PHASES, Result
 from runners.statistics.estimates import Estimate
+from runners.storage.migrate import ADDED
 
 _NO_ESTIMATE = (None, None, None)
 

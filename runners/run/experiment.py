@@ -12,6 +12,7 @@ from absl import logging
 
 from agents.errors import ConfigError
 from agents.task import Task
+from replay.shares import is_share
 from runners.config.audit import Audit, config_text
 from runners.config.bindings import Config
 from runners.config.changes import FREE
@@ -60,7 +61,10 @@ class Experiment:
       interface: what a policy or a dataset must share with this game.
     """
 
-    def __init__(self, config: Config, eager: bool = False, owns_process: bool = True) -> None:
+    def __init__(
+        self, config: Config, eager: bool = False, owns_process: bool = True, strict: bool = True
+    ) -> None:
+        """`strict` is False for a stored run, which goes on as it began."""
         self.config = config
         self.learned: wrappers.State = {}
         self._newness = conduct.Newness()
@@ -70,12 +74,12 @@ class Experiment:
         self.warnings = self._start_runtime(eager) if owns_process else []
         from agents.factory import create_agent
         from runners.run import refusals
-        from runners.storage.state import Tracker
+        from runners.storage.tracker import Tracker
 
         config.apply()
         try:
             self.runner = Runner()
-            self.task = self._describe_task()
+            self.task = self._describe_task(strict)
             with refusals.of_building(config):
                 self.agent = create_agent(self.task)
         except ConfigError as error:
@@ -85,6 +89,8 @@ class Experiment:
         audit = Audit(config, type(self.agent))
         self.notes = [*config.notes, *audit.refuse_unused(), *audit.refuse_idle()]
         self.settings = audit.settings() | {"Runner.device": repr(devices.kind())}
+        if any(is_share(text.strip("'")) for text in self.settings.values()):
+            self.settings["Runner.schedule_iterations"] = str(self.runner.schedule_length)
         self.defaults = {short_key(b) for b in audit.in_effect.values() if not b.where}
         self.modules = dict(sorted(config.code.sources.items()))
         self.tracker = Tracker(self.agent, "agent")
@@ -130,7 +136,7 @@ class Experiment:
         except ConfigError as error:
             raise self.config.locate(error) from None
 
-    def _describe_task(self) -> Task:
+    def _describe_task(self, strict: bool) -> Task:
         env = self.make_environment()
         self.adapter = Adapter.of(env)
         self.interface = interface.describe(env, self.runner.create_environment_fn)
@@ -144,11 +150,23 @@ class Experiment:
                 f"Runner.flatten_observations = False needs Dict observations, and the game's are"
                 f" {parts!r:.80}. Remove that binding."
             )
+        runner = self.runner
         return Task(
-            self.adapter.observation_space, self.adapter.action_space, self.config.game,
-            stack_size, self.runner.num_envs, self.runner.seed, self.runner.overlap,
-            self.runner.diagnostics, self.runner.action_mask, parts, offline,
-        )  # fmt: skip
+            self.adapter.observation_space,
+            self.adapter.action_space,
+            self.config.game,
+            stack_size=stack_size,
+            num_envs=runner.num_envs,
+            seed=runner.seed,
+            overlap=runner.overlap,
+            diagnostics=runner.diagnostics,
+            action_mask=runner.action_mask,
+            observation_parts=parts,
+            offline=offline,
+            planned_steps=runner.schedule_length * runner.iteration_steps,
+            last_step=runner.num_iterations * runner.iteration_steps,
+            strict=strict,
+        )
 
     def _warn_of_long_periods(self) -> None:
         steps, first_steps = self.planned_steps, self.agent._first_steps()

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from agents.errors import ConfigError
 from runners.config.changes import FREE, Change, differences
+from runners.storage import migrate
 from runners.storage.folder import RunFolder
 from runners.system.paths import user_path
 
@@ -39,6 +40,8 @@ class Identity:
         """Empty if `stored` is this run, at whatever length and with however many workers."""
         settings = differences(stored.settings, self.settings, set(self.defaults))
         changes = [change for change in settings if change.key not in FREE]
+        if not stored.complete:
+            changes = [c for c in changes if not migrate.became_a_share(c.key, c.old, c.new)]
         code = {*stored.code, *self.code} if stored.complete else {*stored.code} & {*self.code}
         for name in sorted(code):
             changes.append(_change(f"modules.{name}", stored.code.get(name), self.code.get(name)))

@@ -9,7 +9,6 @@ from typing import Any
 from agents.errors import ConfigError, StateMismatch
 from runners.config.bindings import Config
 from runners.config.changes import Change, differences
-from runners.config.releases import implied_by
 from runners.config.user_modules import Code
 from runners.run import memory, provenance
 from runners.run.experiment import Experiment, default_base_dir
@@ -19,6 +18,7 @@ from runners.run.offline import Dataset
 from runners.run.plots import plot_returns
 from runners.run.results import restore_files
 from runners.run.weights import load_weights
+from runners.storage import migrate
 from runners.storage.folder import RunFolder
 from runners.storage.logs import Logs
 from runners.system import devices, signals
@@ -44,6 +44,9 @@ class Request:
 
 def train(request: Request, stops: Watcher | None = None) -> int:
     """Returns the exit status."""
+    for folder in (request.base_dir, *(Path(file).parent for file in request.gin_files)):
+        if folder and (folder / "run.json").is_file():
+            migrate.admit_code(RunFolder(folder).record())
     code = Code(request.trust_code)
     config = Config(request.gin_files, request.gin_bindings, request.game, request.seed, code=code)
     return train_config(config, request, stops)
@@ -56,10 +59,8 @@ def train_config(config: Config, request: Request, stops: Watcher | None = None)
     )
     record = None if request.dry_run else folder.record()
     record = record if _has_started(folder) else None
-    if record and config.value("Runner.threads") is None:
-        config.bind("Runner.threads", record.get("threads"), str(folder.path / "run.json"))
-    config.assume(implied_by(record))
-    experiment = Experiment(config, request.eager)
+    goes_on = record is not None and _adopt(config, folder, request.accept_changes)
+    experiment = Experiment(config, request.eager, strict=not goes_on)
     early: list[str] = []
     with warnings_to(early.append):
         source = _initialise(experiment, request.init_from, folder, record)
@@ -83,6 +84,20 @@ def train_config(config: Config, request: Request, stops: Watcher | None = None)
         loop = TrainingLoop(experiment, folder)
         loop.start()
         return _run(loop, folder, stops)
+
+
+def _adopt(config: Config, folder: RunFolder, accept_changes: bool) -> bool:
+    """Has `config` keep what the stored run decided at its start. False if it extends that run."""
+    record, stored = folder.require_record(), folder.settings()
+    where = str(folder.path / "run.json")
+    for key in ("Runner.threads", "Runner.schedule_iterations"):
+        if config.value(key) is None and stored.get(key, "None") != "None":
+            config.bind(key, int(stored[key]), where)
+    config.assume(migrate.implied_by(record))
+    if not accept_changes:
+        for key, number in migrate.lengths(record, stored, config.value).items():
+            config.bind(key, number, where)
+    return bool(config.value("Runner.num_iterations") <= int(stored["Runner.num_iterations"]))
 
 
 def _has_started(folder: RunFolder) -> bool:
@@ -185,12 +200,14 @@ def _run(
     experiment, threads = loop.experiment, loop.experiment.threads
     device = f"{devices.device()}, since {devices.reason(experiment.runner.device)}"
     data = f"Dataset      {experiment.runner.dataset}\n" * experiment.task.offline
+    no_xla = "".join(f"Without XLA  {line}\n" for line in experiment.agent.without_xla())
     with signals.deferred() as received:
         _tell(experiment)
         say(
             f"Game         {experiment.task.name}, seed {experiment.runner.seed}\n{data}"
             f"Agent        {type(experiment.agent).__name__}\n"
             f"Device       {device}; {threads} thread{'s' * (threads > 1)}\n"
+            f"{no_xla}"
             f"Run folder   {folder.path} ({status})\n"
             f"TensorBoard  tensorboard --logdir {shlex.quote(str(folder.path))}"
         )

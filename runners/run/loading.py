@@ -11,9 +11,9 @@ import numpy as np
 
 from agents.errors import ConfigError
 from agents.task import Actor, Stream
-from runners.config.releases import implied_by
 from runners.config.syntax import Binding, references, render
-from runners.run.weights import load_weights
+from runners.run.weights import load_policy
+from runners.storage import migrate
 from runners.storage.curves import Table, read_episodes, read_iterations
 from runners.storage.folder import RunFolder
 from runners.system.messages import note
@@ -83,8 +83,8 @@ class Run:
         if self._folder.config_was_edited():
             note(f"{self._folder.config_path} was edited. The run keeps the settings that it had.")
         with self._config() as config:
-            experiment = Experiment(config, owns_process=self._owns_process)
-            load_weights(experiment, self._folder, self._best)
+            experiment = Experiment(config, owns_process=self._owns_process, strict=False)
+            load_policy(experiment, self._folder, self._best)
         return experiment
 
     def environment(self, render_mode: str | None = None) -> "gymnasium.Env":
@@ -106,10 +106,11 @@ class Run:
         from runners.config.bindings import Config
 
         folder, code = self._folder, self._code
+        migrate.admit_code(self.info)
         with code.entered():
             folders = [folder.modules_path.absolute(), Path.cwd()]
             config = Config([], folder.statements(), module_folders=folders, code=code)
-            config.assume(implied_by(self.info))
+            config.assume(migrate.implied_by(self.info))
             if config.value("Runner.device") == "gpu":  # this machine may have none
                 config.bind("Runner.device", "auto", str(self.path))
             yield config.with_bindings(self.overrides, str(self.path))

@@ -69,6 +69,7 @@ class TrainingLoop:
         self._evaluation: Evaluation | None = None
         self._best: dict[str, np.ndarray] | None = None
         self._learned_at_best: wrappers.State = {}
+        self._variant_at_best: dict[str, Any] | None = None
         self._signals: Sequence[int] = ()
         self._warned = len(self._agent.notes)
         self._clock = self._saved_at = time.monotonic()
@@ -104,6 +105,7 @@ class TrainingLoop:
             warn(f"The checkpoint does not quite fit this agent: {problem}.")
         self._best = saved["best"] and saved["best"].arrays()
         self._learned_at_best = saved.get("wrappers", {}).get("best", {})
+        self._variant_at_best = saved.get("variant", {}).get("best")
         self._pool.set_state(run["environments"])
         for env_id in self._pool.inexact:
             self._agent.abandon_episode(env_id)
@@ -154,6 +156,10 @@ class TrainingLoop:
             "policy": self._policy_weights(),
             "best": best and Segment(f"best-{self.progress.best_iteration}", lambda: best),
             "wrappers": {"latest": self._pool.learned(), "best": self._learned_at_best},
+            "variant": {
+                "latest": self.experiment.tracker.capture_policy(),
+                "best": self._variant_at_best,
+            },
             "interface": self.experiment.interface,
             "agent": self.experiment.tracker.capture(),
             "logs": self.logs.get_state(),
@@ -247,6 +253,7 @@ class TrainingLoop:
         if score is not None and (progress.best_score is None or score >= progress.best_score):
             progress.best_score, progress.best_iteration = score, progress.iteration
             self._learned_at_best = self._pool.learned()
+            self._variant_at_best = self.experiment.tracker.capture_policy()
             self._best = {str(i): weight for i, weight in enumerate(self._policy_weights())}
         self.progress = Progress(
             iteration=progress.iteration + 1,

@@ -23,6 +23,8 @@ class Runner:
     Attributes:
       create_environment_fn: returns a Gymnasium environment.
       num_iterations: iterations of training followed by evaluation.
+      schedule_iterations: the length of the run that a share such as '100%' is a share of. None
+        means `num_iterations`. A run that is extended keeps the number that it began with.
       training_steps: steps in an iteration, rounded up to a multiple of `num_envs`.
       evaluation_steps: whole episodes are played until this many steps have passed. 0 skips it.
       evaluation_episodes: a number of episodes instead. The one that is bound later counts.
@@ -68,7 +70,12 @@ class Runner:
     dataset: str | None = None
     transfer: bool = False
     data_files: Sequence[str] = ()
+    schedule_iterations: PositiveInt | None = None
 
     @property
     def iteration_steps(self) -> int:
         return -(-self.training_steps // self.num_envs) * self.num_envs
+
+    @property
+    def schedule_length(self) -> int:
+        return self.schedule_iterations or self.num_iterations

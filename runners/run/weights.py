@@ -4,11 +4,22 @@ from typing import TYPE_CHECKING
 
 from agents.errors import ConfigError
 from runners.environments import interface
+from runners.storage import migrate
 from runners.storage.folder import RunFolder
 from runners.system.messages import note, warn
 
 if TYPE_CHECKING:
     from runners.run.experiment import Experiment
+
+
+def load_policy(experiment: "Experiment", folder: RunFolder, best: bool) -> None:
+    """A run's own policy: its weights, and whatever else a user's hooks may act on."""
+    load_weights(experiment, folder, best)
+    if experiment.tracker.is_users:
+        parts = folder.checkpoints.read(["variant"], warn)
+        saved = parts.get("variant") or migrate.variant(folder.checkpoints, best)
+        state = saved["best"] if best else None
+        experiment.tracker.restore_policy(state or saved["latest"])
 
 
 def load_weights(experiment: "Experiment", folder: RunFolder, best: bool) -> None:

@@ -13,14 +13,14 @@ from typing import Any
 from agents.errors import ConfigError, RunError
 from runners.config import trust
 from runners.config.files import read_statements
-from runners.config.releases import implied_by
 from runners.config.syntax import Binding, Statement, parse, render
 from runners.config.user_modules import SNAPSHOT_FOLDER
+from runners.storage import migrate
 from runners.storage.checkpoints import CheckpointStore
 from runners.storage.curves import read_iterations
 from runners.storage.files import PARTIAL, ensure_contents, write_atomically
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 NO_LOCK = "GIMLET_NO_LOCK"
 EARLIER_MODULES = "earlier_modules"
 _LOCK = ".lock"
@@ -114,9 +114,8 @@ class RunFolder:
 
     def settings(self) -> dict[str, str]:
         """Gin text by key, but for the settings that the run's format implies."""
-        implied = implied_by(self.record())
         bindings = (each for each in self.statements() if isinstance(each, Binding))
-        return {b.key: render(b.value) for b in bindings if b.key not in implied}
+        return migrate.settings(self.require_record(), {b.key: render(b.value) for b in bindings})
 
     def warnings(self) -> list[str]:
         """All that were given while the run trained, each once."""

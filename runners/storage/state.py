@@ -23,8 +23,8 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from agents.aliases import MOVED
 from agents.errors import ConfigError, StateMismatch
+from agents.graph.frozen import is_frozen, thawed
 from replay import Segment
 
 _SCALARS = (type(None), bool, int, float, str)
@@ -72,7 +72,7 @@ def _class_name(value: Any) -> str:
 
 def _loaded_class(name: str, path: str) -> Any:
     module, _, qualified = name.partition(":")
-    found = sys.modules.get(MOVED.get(module, module))
+    found = sys.modules.get(module)
     for part in qualified.split("."):
         found = getattr(found, part, None)
     if not inspect.isclass(found):
@@ -106,8 +106,11 @@ def _need(value: Any, node: dict[str, Any]) -> tuple[Any, ...] | None:
     return (type(value).__name__,) if "<locals>" in node.get("class", "") else None
 
 
-class _Capture:
-    def __init__(self) -> None:
+class Capture:
+    """Walks a value into its state tree. Instances of the classes in `without` are left out."""
+
+    def __init__(self, without: tuple[type, ...] = ()) -> None:
+        self._without = without
         self.small: dict[str, Any] = {}  # by path, the values that could be derived from settings
         self.needs: dict[str, tuple[Any, ...]] = {}  # by path, what a resume must find there
         self._seen: dict[int, tuple[str, Any]] = {}
@@ -116,7 +119,7 @@ class _Capture:
         if type(value) in _SCALARS:
             self.small[path] = value
             return value
-        if _is_constant(value):
+        if _is_constant(value) or isinstance(value, self._without):
             return {"kind": "constant"}
         if isinstance(value, Segment):
             return {
@@ -173,7 +176,7 @@ class _Capture:
             state = self.walk(value.get_state(), path + "()")
             return {"kind": "custom", "class": _class_name(value), "state": state}
         if isinstance(value, dict):
-            keys = [_Capture().walk(key, f"a key of {path}") for key in value]
+            keys = [Capture().walk(key, f"a key of {path}") for key in value]
             items = [self.walk(item, f"{path}[{key!r}]") for key, item in value.items()]
             node = {"kind": "dict", "keys": keys, "items": items}
             if type(value) in (collections.Counter, collections.OrderedDict):
@@ -184,10 +187,7 @@ class _Capture:
         if isinstance(value, list | tuple | set | frozenset | collections.deque):
             items = [self.walk(item, f"{path}[{i}]") for i, item in enumerate(value)]
             if hasattr(value, "_fields"):
-                node = {"kind": "namedtuple", "class": _class_name(value), "items": items}
-                if annex := getattr(value, "__dict__", None):
-                    node["annex"] = self.walk(dict(annex), f"{path}.annex")
-                return node
+                return {"kind": "namedtuple", "class": _class_name(value), "items": items}
             if isinstance(value, collections.deque):
                 return {"kind": "deque", "maxlen": value.maxlen, "items": items}
             kind = next(name for name, cls in _SEQUENCES.items() if isinstance(value, cls))
@@ -219,7 +219,9 @@ _MUTABLE: dict[str, Any] = {"list": list, "deque": collections.deque}
 _FRESH_PROXIES = {"generator": np.random.default_rng, "random": random.Random}
 
 
-class _Restore:
+class Restore:
+    """Walks a state tree back into a value, but for the paths in `keep`."""
+
     def __init__(self, keep: Collection[str]) -> None:
         self._keep = keep
         self.homeless: list[str] = []
@@ -239,6 +241,10 @@ class _Restore:
             return self._done[node["of"]]
         if kind == "constant":
             return None if current is _MISSING else current
+        if (plain := thawed(current)) is not None:  # it cannot change, but its variables can
+            self.walk(plain, node, path)
+            self._done[path] = current
+            return current
         if isinstance(current, np.ndarray | list | dict):
             # The constructor gave several names to one object, which have parted ways since.
             current = _MISSING if id(current) in self._taken else current
@@ -306,7 +312,7 @@ class _Restore:
         kind = node["kind"]
         if kind == "dict":
             target = self._done[path] = current if isinstance(current, dict) else _dict(node, path)
-            keys = [_Restore(()).walk(_MISSING, key, f"a key of {path}") for key in node["keys"]]
+            keys = [Restore(()).walk(_MISSING, key, f"a key of {path}") for key in node["keys"]]
             if make := getattr(target, "default_factory", None):
                 target.update({key: make() for key in keys if key not in target})
             pairs = [
@@ -324,10 +330,7 @@ class _Restore:
             cls = (
                 type(current) if hasattr(current, "_fields") else _loaded_class(node["class"], path)
             )
-            restored = tuple.__new__(cls, items)
-            if "annex" in node:
-                vars(restored).update(self.walk(_MISSING, node["annex"], f"{path}.annex"))
-            return restored
+            return tuple.__new__(cls, items)
         # After a change of settings, a deque takes the limit that the constructor gave it.
         same_limit = self._keep or getattr(current, "maxlen", None) == node.get("maxlen")
         if same_limit and isinstance(current, _MUTABLE.get(kind, ())):
@@ -354,52 +357,16 @@ class _Restore:
             self.unsaved += sorted(f"{path}.{n}" for n in state - node["attributes"].keys())
         for name, item in node["attributes"].items():
             restored = self.walk(before.get(name, _MISSING), item, f"{path}.{name}")
-            object.__setattr__(current, name, restored)
+            if not is_frozen(current, name):
+                object.__setattr__(current, name, restored)
         return current
 
 
 def capture(value: Any, name: str) -> Any:
     """The state tree of `value`. Arrays in it may be shared with `value`: save it at once."""
-    return _Capture().walk(value, name)
+    return Capture().walk(value, name)
 
 
 def restore(value: Any, tree: Any, name: str, keep: Collection[str] = ()) -> Any:
     """Puts a state tree back into `value`, but for the paths in `keep`. Returns the result."""
-    return _Restore(keep).walk(value, tree, name)
-
-
-class Tracker:
-    """Captures an object's state, and knows which of its small values never moved.
-
-    Those are copies of settings, or derived from them. When a run resumes with a changed
-    setting, they keep the values that the constructors just gave them.
-    """
-
-    def __init__(self, value: Any, name: str) -> None:
-        self._value = value
-        self._name = name
-        self._initial = _Capture()
-        self._initial.walk(value, name)  # this also finds an unsaveable attribute at start-up
-
-    def capture(self) -> dict[str, Any]:
-        """Refuses state that `restore` could not put back into a newly constructed object."""
-        walker, initial = _Capture(), self._initial
-        tree = walker.walk(self._value, self._name)
-        for path, need in walker.needs.items():
-            had = initial.needs.get(path)
-            if had != need and (had or need[0] != "a variable of shape"):
-                was = " ".join(map(str, had)) if had else "not there"
-                raise ConfigError(
-                    f"This run could not resume: {path} is {' '.join(map(str, need))} now, and was"
-                    f" {was} after the constructors. Create it there, and build it there too, as"
-                    " with optimizer.build(variables)."
-                )
-        small = walker.small.items()
-        unmoved = [path for path, value in small if initial.small.get(path, _MISSING) == value]
-        return {"tree": tree, "unmoved": unmoved}
-
-    def restore(self, saved: dict[str, Any], settings_changed: bool) -> tuple[list[str], list[str]]:
-        """Returns the saved attributes that the object lacked, and its own that were not saved."""
-        walker = _Restore(set(saved["unmoved"] if settings_changed else ()))
-        walker.walk(self._value, saved["tree"], self._name)
-        return walker.homeless, walker.unsaved
+    return Restore(keep).walk(value, tree, name)

@@ -57,9 +57,20 @@ def test_rmsprop_can_add_epsilon_to_the_root_as_pytorch_does():
     assert after_one_step(optimizer, 6.0) == pytest.approx([-6 / 5])  # the root of 18 - 9, plus 2
 
 
-@pytest.mark.parametrize("name", ["Adam", "AdamW", "Adafactor", "Ftrl", "Lion", "RMSprop", "SGD"])
-def test_keras_own_defaults_pass_the_check_of_its_settings(name):
-    assert create_optimizer(getattr(keras.optimizers, name)).keras_optimizer.learning_rate > 0
+@pytest.mark.parametrize(
+    ("name", "step"),  # the first, for a gradient of 4, by each one's formula and Keras' defaults
+    [
+        ("Adam", 1e-3),
+        ("AdamW", 1e-3),
+        ("Lion", 1e-3),
+        ("RMSprop", 1e-3 / 0.1**0.5),
+        ("SGD", 0.04),
+        ("Adafactor", 1e-6),
+        ("Ftrl", 4e-3 / 16.1**0.5),
+    ],
+)
+def test_keras_own_defaults_pass_the_check_of_its_settings(name, step):
+    assert after_one_step(getattr(keras.optimizers, name), 4.0) == pytest.approx([-step], rel=1e-3)
 
 
 def test_rectified_adam_is_momentum_for_five_steps_and_then_a_share_of_adam():

@@ -63,6 +63,24 @@ def test_cutting_a_units_outputs_hides_its_inputs(torso):
         np.testing.assert_allclose(model(boards), before, atol=1e-5)
 
 
+def test_adam_counts_from_one_again_for_a_weight_that_is_reset():
+    agent, _ = trained_agent(optimizer=lambda: FusedAdam(0.5))
+    agent.optimizer.iterations.assign(10_000)
+    variables = agent.trainable_variables
+    for slot in agent.optimizer.slots[3]:
+        slot.assign(np.zeros(3))
+    agent.reset_weights([variables[1]])
+    agent.optimizer.apply([np.ones(v.shape, np.float32) for v in variables], variables)
+    # A first step is the rate. With the old count it is that times 0.1 / sqrt(0.001).
+    assert variables[1].numpy() == pytest.approx([-0.5] * 3, rel=1e-4)
+    assert variables[3].numpy() == pytest.approx([7 - 0.5 * 10**0.5] * 3, rel=1e-3)
+
+
+def test_the_encoder_ends_before_the_hidden_dense_layer():
+    model = networks.q_network(3, (6, 6, 2), "uint8", networks.minatar_torso)
+    assert [w.shape for w in networks.encoder_weights(model)] == [(3, 3, 2, 16), (16,)]
+
+
 def test_a_further_network_follows_each_sync():
     class WithCritic(DQNAgent):
         def __init__(self, *args, **kwargs):

@@ -88,7 +88,7 @@ def test_an_evaluation_has_a_state_of_its_own_which_resumes():
     resumed.set_state(unbroken.get_state())
     resumed.step()
     assert resumed.get_state()["policy"]["count"].tolist() == [14, 14]
-    assert not agent._env_memory.rows["count"].size
+    assert not agent._env_memory.rows
 
 
 @pytest.mark.parametrize("cls", [DQNAgent, EZGreedyAgent])

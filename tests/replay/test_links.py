@@ -31,7 +31,6 @@ def test_an_extra_goes_with_the_first_step_and_its_next_with_the_last():
     batch = replay.gather(np.array([1, 0]))
     assert batch.extras["twice"].tolist() == [22, 20]
     assert batch.extras["next_twice"].tolist() == [28, 26]
-    assert len(batch) == 6 and batch._replace(rewards=None).extras is batch.extras
 
 
 def test_stored_steps_take_a_new_discount_and_horizon():

@@ -112,31 +112,64 @@ def network_with_losses(num_actions, observation_shape):
     return keras.Sequential([keras.Input(observation_shape), *layers])
 
 
-@pytest.mark.parametrize(("cls", "moved", "warned"), [(DCAgent, -2, False), (DQNAgent, 0, True)])
-def test_added_losses_are_averaged_or_else_the_agent_says_so(cls, moved, warned):
+class WithItsOwn(DQNAgent):
+    def _auxiliary_loss(self, batch, prediction):
+        return 0.0
+
+
+@pytest.mark.parametrize("cls", [DQNAgent, DCAgent, WithItsOwn])
+def test_the_mean_of_the_added_losses_is_minimised(cls):
     # Two added losses, with slopes 4 and 0, and no TD error.
     gin.bind_parameter("ReplayBuffer.batch_size", 1)
     agent = cls(task=vector_task(), network=network_with_losses, optimizer=sgd)
     agent.build()
-    assert any("ignores them" in note for note in agent.notes) == warned
     agent._train_op(batch([0], [0], [0]))
-    assert agent.q_values(ZERO)[0].tolist() == [moved, moved]
+    assert agent.q_values(ZERO)[0].tolist() == [-2, -2]
 
 
-def test_the_decorrelation_loss_changes_the_gradients():
-    def step(config):
-        bindings = ("ReplayBuffer.batch_size = 2", "DQNAgent.min_replay_history = 0")
-        optimizer = ("DQNAgent.optimizer = @keras.optimizers.SGD()", "SGD.learning_rate = 1")
-        agent = build(config, *bindings, *optimizer).agent
-        frame = np.full((84, 84, 4), 200, np.uint8)
-        agent.replay.add(0, frame, 0, 1.0, frame, True)
-        before = agent.online_network.get_weights()[0]
-        agent._update()
-        return before, agent.online_network.get_weights()[0]
+def test_the_decorrelation_loss_pulls_two_features_apart():
+    # The features are the biases, 1 and 2. The loss is 0.01 * (1 * 2) ** 2, with slopes 0.08, 0.04.
+    gin.parse_config(
+        "q_network.torso = @mlp_torso\nmlp_torso.hidden = [2]\n"
+        "q_network.feature_loss = @decorrelation\nReplayBuffer.batch_size = 1"
+    )
+    agent = DQNAgent(vector_task(), optimizer=sgd)
+    agent.online_network.set_weights([np.eye(2), np.array([1, 2]), 0 * np.eye(2), np.zeros(2)])
+    agent.build()
+    agent._train_op(batch([0], [0], [0]))
+    assert agent.online_network.get_weights()[1] == pytest.approx([0.92, 1.96])
 
-    (start, plain), (same_start, decorrelated) = step("base.gin"), step("dc.gin")
-    assert np.array_equal(start, same_start)
-    assert np.abs(plain - decorrelated).max() > 1e-6
+
+def test_the_base_calls_its_public_methods_and_fb_counts_every_update():
+    class OneMore(FBAgent):
+        calls = ""
+
+        def _train_step(self):
+            super()._train_step()
+            self.run_update()
+
+        def run_update(self):
+            self.calls += "u"
+            super().run_update()
+
+        def run_sync(self):
+            self.calls += "s"
+            super().run_sync()
+
+    periods = {"update_period": 1, "target_update_period": 4, "min_replay_history": 0}
+    agent = linear_agent(OneMore, [0], [0], k=4, **periods)
+    agent.observe(transitions([0, 0], 0, 1, count=8))
+    agent.learn()
+    assert (agent.calls, int(agent.pull_backs)) == ("uuuuuuusu" * 2, 16 // 4)
+
+
+def test_a_setting_that_no_hook_reads_is_known():
+    class SoftMaximum(DQNAgent):
+        def _target(self, batch):
+            return tf.reduce_logsumexp(self.target_network(batch.next_observations), axis=1)
+
+    assert list(linear_agent(SoftMaximum, [0], [0]).unread_settings()) == ["double"]
+    assert linear_agent(DQNAgent, [0], [0]).unread_settings() == {}
 
 
 def test_hooks_are_traced_once_and_frames_stay_uint8():
@@ -174,7 +207,7 @@ def test_a_loss_of_the_wrong_shape_is_refused():
 
 @pytest.mark.slow
 def test_bfloat16_keeps_float32_weights_and_warns_where_it_is_emulated(monkeypatch):
-    monkeypatch.setattr("agents.dqn.base.bfloat16_is_native", lambda: False)
+    monkeypatch.setattr("agents.value_based.networks.bfloat16_is_native", lambda: False)
     bindings = ("DQNAgent.precision = 'bfloat16'", "ReplayBuffer.batch_size = 2")
     agent = build("fast.gin", *bindings).agent
     assert "emulate" in agent.notes[0]
@@ -182,7 +215,7 @@ def test_bfloat16_keeps_float32_weights_and_warns_where_it_is_emulated(monkeypat
     agent.replay.add(0, frame, 0, 1.0, frame, True)
     agent.replay.add(0, frame // 2, 0, 1.0, frame, True)
     before = agent.q_values(frame[None])
-    agent._update()
+    agent.run_update()
     assert {weight.dtype for weight in agent.online_network.weights} == {"float32"}
     assert agent.online_network.layers[2].compute_dtype == "bfloat16"
     assert before.dtype == np.float32 and not np.array_equal(before, agent.q_values(frame[None]))
@@ -208,5 +241,6 @@ def test_ez_greedy_holds_a_random_action():
     # Holds last 1, 2 or 3 steps with chances 6, 3 and 2 in 11, so 18/11 steps on average.
     settings = {"exponent": 1.0, "longest_hold": 3}
     agent = linear_agent(EZGreedyAgent, [0] * 1000, [0] * 1000, **settings)
-    actions = [agent.act(Observations(np.arange(1), ZERO))[0] for _ in range(3000)]
-    assert 3000 / np.count_nonzero(np.diff(actions)) == pytest.approx(18 / 11, rel=0.04)
+    seen = Observations(np.arange(16), np.tile(ZERO, (16, 1)), first=np.zeros(16, bool))
+    actions = np.array([agent.act(seen) for _ in range(300)])
+    assert 1 / np.mean(np.diff(actions, axis=0) != 0) == pytest.approx(18 / 11, rel=0.04)

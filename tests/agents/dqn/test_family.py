@@ -21,6 +21,7 @@ from agents import (
     RisingDiscountAgent,
     SoftTargetAgent,
     WeightDecayAgent,
+    create_agent,
 )
 from agents.distributions import gaussian_histogram, project, quantile_huber_loss
 from agents.dqn.drq import shift
@@ -175,11 +176,11 @@ def test_hl_gauss_bootstraps_from_a_mean_and_learns_a_histogram():
 def test_the_discount_rises_and_a_termination_stays_one(steps, gamma):
     # Its distance from 1 goes from 0.4 to 0.1, so halfway it is their geometric mean, 0.2.
     agent = linear_agent(
-        RisingDiscountAgent, [0, 0], [0, 0], gamma=0.9, initial_gamma=0.6, rise_period=10
+        RisingDiscountAgent, [0, 0], [1, 1], gamma=0.9, initial_gamma=0.6, rise_period=10
     )
     agent.steps = steps
-    drawn = batch([0] * 3, [1] * 3, [0] * 3)._replace(discounts=np.array([0.9, 0.81, 0]))
-    assert agent._prepare_batch(drawn).discounts == pytest.approx([gamma, gamma**2, 0])
+    _, errors = agent._train_op(batch([0] * 3, [0] * 3, [0.9, 0.81, 0]))
+    assert errors.numpy() == pytest.approx([gamma, gamma**2, 0])
 
 
 @pytest.mark.parametrize("gamma", [0.0, 1.0])
@@ -188,11 +189,9 @@ def test_a_discount_that_cannot_rise_is_refused(gamma):
         linear_agent(RisingDiscountAgent, [0, 0], [0, 0], gamma=gamma)
 
 
-def test_a_discount_below_the_initial_one_stays_with_a_warning():
-    agent = linear_agent(RisingDiscountAgent, [0, 0], [0, 0], gamma=0.5)
-    drawn = batch([0], [1], [0])._replace(discounts=np.array([0.25]))
-    assert agent._prepare_batch(drawn).discounts == pytest.approx([0.25])
-    assert any("stays at DQNAgent.gamma, 0.5" in note for note in agent.notes)
+def test_a_discount_that_starts_where_it_ends_is_refused():
+    with pytest.raises(ConfigError, match="would stay at DQNAgent.gamma, 0.97"):
+        linear_agent(RisingDiscountAgent, [0, 0], [0, 0], gamma=0.97)
 
 
 def test_weight_decay_shrinks_the_online_kernel_alone():
@@ -245,7 +244,7 @@ def test_fb_and_miim_stack_on_each_agent_from_gin_alone(name):
     for _ in range(10):
         agent.observe(transitions([0.1, 0, 0, 0], 0, 1, count=2))
         agent.learn()
-    assert (agent.updates, agent.syncs, agent.pull_backs) == (5, 1, 3)
+    assert (agent.updates, agent.syncs, int(agent.pull_backs)) == (5, 1, 3)
     assert all(np.array_equal(online, target) for online, target in agent._weight_pairs())
 
 
@@ -261,8 +260,9 @@ def test_variants_that_would_share_an_attribute_are_refused():
             self.alpha = alpha
             self.gamma = 0.5
 
+    gin.bind_parameter("DQNAgent.network", linear_network)
     with pytest.raises(ConfigError, match="both set self.alpha"):
-        stack(Mine, [FBAgent])
+        create_agent(vector_task(), Mine, [FBAgent])
 
 
 def test_a_setting_that_the_agent_never_reads_is_refused_unless_it_came_first():
@@ -305,7 +305,7 @@ def test_gradient_steps_multiply_the_updates_and_fb_still_counts_those(steps, ex
     agent = linear_agent(FBAgent, [0], [0], **settings)
     agent.observe(transitions([0, 0], 0, 1, count=24))
     agent.learn()
-    assert (agent.updates, agent.pull_backs) == expected
+    assert (agent.updates, int(agent.pull_backs)) == expected
 
 
 @pytest.mark.slow

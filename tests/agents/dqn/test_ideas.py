@@ -3,7 +3,6 @@
 import ast
 import inspect
 import re
-from pathlib import Path
 
 import gin
 import numpy as np
@@ -116,17 +115,19 @@ def test_redo_recycles_the_units_below_a_tenth_of_the_mean(recycle):
     assert kernel.numpy()[:, 0].tolist() == ([1, 0, 1, 0] if recycle else [1] * 4)
 
 
-def test_a_periodic_reset_keeps_half_the_torso_and_starts_the_schedules_again():
-    agent = create("PeriodicResetAgent", period=100, recovery=20, gamma=0.997, update_horizon=3)
+def test_a_periodic_reset_keeps_half_the_encoder_and_starts_the_schedules_again():
+    settings = {"gamma": 0.997, "update_horizon": 3, "update_period": 1, "min_replay_history": 0}
+    task, layers = vector_task(planned_steps=500), "mlp_torso.hidden = [2, 2]"
+    agent = create("PeriodicResetAgent", layers, recovery="4%", task=task, **settings)
     agent.online_network.set_weights([np.full(w.shape, 8.0) for w in agent.online_network.weights])
     agent.build()
     seen = []
-    for agent.updates in (10, 99, 100):
+    for agent.updates in (10, 99, 100, 500):  # nothing could be learned after a reset at 500
         agent._after_each_update()
         seen += [agent.update_horizon, agent.gamma]
-    assert seen == pytest.approx([5, 1 - (0.03 * 0.003) ** 0.5, 3, 0.997, 10, 0.97])
+    assert seen == pytest.approx([5, 1 - (0.03 * 0.003) ** 0.5, 3, 0.997, 10, 0.97, 3, 0.997])
     for network in (agent.online_network, agent.target_network):
-        assert [bias.tolist() for bias in network.get_weights()[1::2]] == [[4, 4], [0, 0]]
+        assert [bias.tolist() for bias in network.get_weights()[1::2]] == [[4, 4], [0, 0], [0, 0]]
 
 
 def test_spr_compares_each_prediction_with_its_own_step():
@@ -150,9 +151,8 @@ def test_spr_compares_each_prediction_with_its_own_step():
 
 def test_fb_pulls_back_every_k_updates_when_a_step_has_several():
     class Noting(agents.FBAgent):
-        def _prepare_batch(self, batch):
-            self.noted.append(self.pull_backs)
-            return batch
+        def _after_each_update(self):
+            self.noted.append(int(self.pull_backs))
 
     create("DQNAgent")
     agent = Noting(vector_task(), k=3, gradient_steps=4, update_period=1, min_replay_history=0)
@@ -163,19 +163,20 @@ def test_fb_pulls_back_every_k_updates_when_a_step_has_several():
     assert agent.noted == [0, 0, 1, 1, 1, 2, 2, 2]  # the updates are numbers 4 to 11
 
 
-@pytest.mark.parametrize(
-    "name",
-    ["Bootstrapped", "RND", "Recurrent", "Maxmin", "HLGauss", "ReDo", "PeriodicReset", "SPR"],
-)
-def test_an_idea_uses_only_what_the_docs_name(name):
-    cls = getattr(agents, f"{name}Agent")
-    nodes = ast.walk(ast.parse(Path(inspect.getfile(cls)).read_text()))
-    used = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
-    private = {
-        n for n in used | set(vars(cls)) if re.match("_[a-z]", n) and hasattr(agents.DQNAgent, n)
-    }
-    page = (ROOT / "docs/hooks.md").read_text()
-    assert {n for n in private - {"_abc_impl"} if f"{n}(" not in page} == set()
+VARIANTS = sorted({*ROOT.glob("agents/dqn/[a-z]*.py"), *ROOT.glob("examples/*.py")})
+
+
+def test_every_shipped_variant_uses_only_what_the_docs_name():
+    of_the_base = dir(create("DQNAgent"))
+    pages = "".join((ROOT / "docs" / name).read_text() for name in ("hooks.md", "api.md"))
+    settings = inspect.signature(agents.DQNAgent).parameters  # the docs name them as one
+    for file in set(VARIANTS) - {ROOT / "agents/dqn/base.py"}:
+        nodes = list(ast.walk(ast.parse(file.read_text())))
+        used = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
+        used |= {node.name for node in nodes if isinstance(node, ast.FunctionDef)}
+        inherited = {name for name in used if name in of_the_base and not name.startswith("__")}
+        unnamed = [n for n in inherited - {*settings} if not re.search(rf"`(self\.)?{n}\b", pages)]
+        assert unnamed == [], file.name
 
 
 def stacked(names):
@@ -186,7 +187,7 @@ def stacked(names):
     ("names", "reason"),
     [
         ("Bootstrapped Maxmin", "both replace _q_values"),
-        ("Recurrent RisingDiscount", "RisingDiscountAgent overrides _prepare_batch"),
+        ("Recurrent RisingDiscount", "RisingDiscountAgent overrides _train_op"),
         ("Recurrent SPR", "sequences of different lengths"),
         ("Maxmin ReDo", "hidden units"),
         ("Bootstrapped SPR", "needs the network's torso"),
@@ -203,7 +204,7 @@ PAIRS = (
 )  # fmt: skip
 OFTEN = {
     "ReDo": ["ReDoAgent.period = 7", "ReDoAgent.threshold = 0.8"],
-    "PeriodicReset": ["PeriodicResetAgent.period = 17", "PeriodicResetAgent.recovery = 12"],
+    "PeriodicReset": ["PeriodicResetAgent.period = 13", "PeriodicResetAgent.recovery = 12"],
     "Recurrent": ["RecurrentAgent.length = 3", "RecurrentAgent.burn_in = 1"],
 }
 
@@ -216,6 +217,7 @@ def test_stacked_ideas_resume_exactly_with_masks_and_overlap(names, tmp_path):
         "DQNAgent.min_replay_history = 40", "DQNAgent.epsilon_decay_period = 1",
         "Runner.num_envs = 4", "Runner.training_steps = 180", "Runner.evaluation_episodes = 1",
         "Runner.max_steps_per_episode = 20", "Runner.overlap = True",
+        "Runner.schedule_iterations = 2",
     ]  # fmt: skip
     ends = []
     for folder, iterations in (("unbroken", 2), ("resumed", 1), ("resumed", 2)):
@@ -223,4 +225,3 @@ def test_stacked_ideas_resume_exactly_with_masks_and_overlap(names, tmp_path):
         agent = train_here(tmp_path / folder, "tuned/taxi.gin", *bindings, length).agent
         ends.append([weight.tobytes() for weight in agent.policy_network.get_weights()])
     assert ends[0] == ends[2] != ends[1]
-    assert [note for note in agent.notes if "has changed" in note] == []

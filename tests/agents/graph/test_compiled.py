@@ -118,6 +118,8 @@ def test_an_op_that_xla_lacks_falls_back():
     function = compiled(
         lambda x: tf.numpy_function(np.negative, [x], tf.float32), tf.TensorSpec([]), xla=True
     )
+    function.prepare()
+    assert function.without_xla == "XLA cannot compile its PyFunc op"
     assert function(2.0) == [-2]
 
 
@@ -153,6 +155,7 @@ def test_xla_is_left_out_where_it_would_compile_for_each_index(source, launched)
     function = compiled(gradient, tf.TensorSpec([], tf.int32), xla=True)
     assert function(3)[0].sum() == 4
     assert (launched == [function.concrete]) == (source != "nowhere")
+    assert source == "nowhere" or "StridedSlice" in function.without_xla
 
 
 def test_a_check_in_a_hook_is_not_compiled_away():

@@ -9,6 +9,7 @@ from gymnasium import spaces
 from agents import ConfigError, Minibatch, Observations, PPOAgent, PQNAgent, Transitions
 from agents.on_policy.policies import Gaussian
 from networks import Standardize
+from networks.layers import standardizers
 from tests.support import build, linear_network, run_steps, vector_task
 
 BRIEF = ("OnPolicyAgent.rollout_steps = 8", "OnPolicyAgent.epochs = 2")
@@ -107,12 +108,17 @@ def test_a_scaler_follows_all_that_it_has_seen():
     assert layer.deviation.numpy() == pytest.approx(values.std(axis=0), rel=1e-5)
 
 
-def test_a_run_that_outlasts_its_learning_rate_says_so():
-    experiment = build("ppo.gin", *BRIEF, "linear_decay.decay_updates = 8")
-    run_steps(experiment, 32)
-    assert not experiment.agent.notes
-    run_steps(experiment, 32)
-    assert "The learning rate is 0 by step 64" in experiment.agent.notes[0]
+def test_a_scaler_takes_no_placeholder_for_data():
+    layer = Standardize()
+    layer(keras.Input((1,)))
+    layer.follow(np.zeros((10, 1)))
+    layer.follow(np.tile([[0.01], [-0.01]], (45, 1)))
+    assert layer.deviation.numpy() == pytest.approx([0.01 * 0.9**0.5], rel=1e-3)
+
+
+def test_normalised_observations_are_clipped_at_ten():
+    (scaler, *_) = standardizers(build("ppo_continuous.gin").agent.network)
+    assert scaler(np.float32([[-99, 3, 99]])).numpy().tolist() == [[-10, 3, 10]]
 
 
 @pytest.mark.parametrize(

@@ -82,8 +82,26 @@ class Counting(DQNAgent):
 
 @gin.configurable
 class Annealing(DQNAgent):
+    weight = 1.0
+
+    def _after_each_update(self):
+        self.weight *= 0.99
+
     def _loss(self, batch, prediction, targets):
-        return (1 + self.steps / 1000) * super()._loss(batch, prediction, targets)
+        return self.weight * super()._loss(batch, prediction, targets)
+
+
+@gin.configurable
+class Unstored(DQNAgent):
+    transient = ("favourite",)
+    favourite = 0
+
+    def _after_each_update(self):
+        self.favourite = 1
+
+    def _actions_for(self, turn):
+        actions = super()._actions_for(turn)
+        return actions if turn.training or not self.favourite or self.steps > 500 else 1 - actions
 
 
 @gin.configurable

@@ -22,7 +22,7 @@ def lines(result, status):
 def test_the_tutorials_variant_passes_and_nothing_is_written(tmp_path):
     result = check(ROOT / "examples/advantage_learning.gin", cwd=tmp_path)
     assert result.status == 0, result.stdout + result.stderr
-    assert "10 passed, 0 failed, 0 skipped." in result.stdout
+    assert "11 passed, 0 failed, 0 skipped." in result.stdout
     assert "DQNAgent.gamma=0.5" in lines(result, "Swapped")[1]
     assert not snapshot(tmp_path)
 
@@ -37,7 +37,7 @@ def test_an_ensemble_gets_time_to_train_each_member():
 def test_another_family_gets_the_checks_that_apply():
     result = check("es.gin")
     assert result.status == 0, result.stdout + result.stderr
-    assert "5 passed, 0 failed, 5 skipped." in result.stdout
+    assert "6 passed, 0 failed, 5 skipped." in result.stdout
 
 
 def test_the_agent_sees_rewards_clipped_as_in_a_run(monkeypatch):
@@ -63,9 +63,10 @@ BROKEN = {  # in the order of the checks: the one that must fail, and the cause 
     "Misspelt": ("each overridden hook is called", "Did you mean _target?"),
     "Retracing": ("nothing retraces", "changing Python number"),
     "Counting": ("no Python state changes", "self.losses_seen changes"),
-    "Annealing": ("no Python state changes", "self.steps changes during training"),
+    "Annealing": ("no Python state changes", "_after_each_update changes self.weight"),
     "HiddenState": ("a resume is exact", "`transient`"),
     "Unseeded": ("a resume is exact", "unseeded generator"),
+    "Unstored": ("a stored policy acts", "`transient`"),
 }
 
 
@@ -73,9 +74,11 @@ BROKEN = {  # in the order of the checks: the one that must fail, and the cause 
     "variants",  # stacked, to save time
     [
         "PastTheEnd Misspelt Retracing",
-        "Shuffled ForgottenLayer Counting",
+        "Shuffled ForgottenLayer",
         "AnyAction HiddenState",
-        "Undiscounted Annealing",
+        "Undiscounted",
+        "Annealing",
+        "Unstored",
         "EndsAtTheLimit Unseeded",
     ],
 )
@@ -86,6 +89,16 @@ def test_each_broken_variant_fails_one_check_for_its_own_reason(variants):
     assert result.status == 1 and "Traceback" not in result.stderr, result.stderr
     for name, line in zip(variants.split(), lines(result, "FAILED"), strict=True):
         assert all(text in line for text in BROKEN[name]), result.stdout
+
+
+@pytest.mark.parametrize(
+    ("name", "check"), [("Counting", suite.STATE), ("PastTheEnd", suite.CHECKS[0])]
+)
+def test_a_broken_variant_fails(name, check, capsys):
+    bindings = ["Runner.threads = 1", "import broken", f"create_agent.agent = @{name}"]
+    assert suite.check(Config(["cartpole.gin"], bindings, module_folders=[USER])) == 1
+    (failure,) = (line for line in capsys.readouterr().out.splitlines() if "FAILED" in line)
+    assert check in failure and BROKEN[name][1] in failure
 
 
 def test_a_mistake_in_the_config_is_refused_as_in_training():

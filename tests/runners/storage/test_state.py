@@ -18,6 +18,7 @@ from agents.errors import ConfigError, RunError, StateMismatch
 from replay import Segment
 from runners.storage import state
 from runners.storage.checkpoints import CheckpointStore
+from runners.storage.tracker import Tracker
 
 Pair = collections.namedtuple("Pair", "left right")
 Phase = enum.Enum("Phase", "EARLY LATE")
@@ -89,9 +90,9 @@ def test_state_is_found_and_put_back(tmp_path):
 
 def test_a_changed_setting_beats_the_saved_one_but_state_comes_back(tmp_path):
     old, new = Thing(1.0), Thing(0.5)
-    tracker = state.Tracker(old, "thing")
+    tracker = Tracker(old, "thing")
     old.array += 5
-    state.Tracker(new, "thing").restore(through_disk(tracker.capture(), tmp_path), True)
+    Tracker(new, "thing").restore(through_disk(tracker.capture(), tmp_path), True)
     assert (new.setting, float(new.optimizer.learning_rate.numpy())) == (0.5, 0.5)
     assert (new.support.tolist(), new.array.tolist()) == ([0, 0.5, 1], [5] * 4)
 
@@ -113,7 +114,7 @@ def test_a_changed_setting_beats_the_saved_one_but_state_comes_back(tmp_path):
 def test_state_that_could_not_resume_is_refused_when_it_is_saved(change, message):
     thing = Thing()
     thing.optimizer = keras.optimizers.Adam()
-    tracker = state.Tracker(thing, "thing")
+    tracker = Tracker(thing, "thing")
     change(thing)
     with pytest.raises(ConfigError, match=message):
         tracker.capture()
@@ -121,9 +122,9 @@ def test_state_that_could_not_resume_is_refused_when_it_is_saved(change, message
 
 def test_a_generator_that_is_made_in_mid_run_resumes(tmp_path):
     old, new = Thing(), Thing()
-    tracker = state.Tracker(old, "thing")
+    tracker = Tracker(old, "thing")
     old.late = np.random.RandomState(3)
-    misfits = state.Tracker(new, "thing").restore(through_disk(tracker.capture(), tmp_path), False)
+    misfits = Tracker(new, "thing").restore(through_disk(tracker.capture(), tmp_path), False)
     assert new.late.rand() == old.late.rand() and misfits == (["thing.late"], [])
 
 

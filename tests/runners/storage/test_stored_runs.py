@@ -11,6 +11,8 @@ from tests.processes import Command
 from tests.support import DATA, slow_but_for, train_well
 
 FOLDERS = sorted(path.parent for path in DATA.glob("format*/*/run.json"))
+REDRAWN = ("bootstrapped", "ez_greedy", "recurrent", "resets")
+"""These now act in the graph, on other random numbers, or reset other layers."""
 
 
 def test_there_is_one_for_each_family():
@@ -35,6 +37,8 @@ def test_a_stored_run_evaluates_and_resumes(stored, tmp_path):
         in train_well(folder / "config.gin", folder, flags=["--trust_code"]).stdout
     )
     assert (folder / "episodes.csv").read_bytes().startswith((stored / "episodes.csv").read_bytes())
+    if stored.name in REDRAWN:
+        return
     # The unbroken run's final weights, from that release, up to another processor's rounding.
     weights = runners.load(folder).agent.policy_network.get_weights()
     np.testing.assert_allclose(weights[-2].ravel(), expected["last_kernel"], atol=2e-3)

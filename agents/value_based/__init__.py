@@ -1,0 +1,1 @@
+"""What DQN stands on and is not its algorithm: networks, acting, resets and checks."""
