@@ -1,6 +1,6 @@
 """Whether this checkout computes, byte for byte, what another does. Exits with 1 if not.
 
-git worktree add ../released c08a07d && python benchmarks/same_numbers.py ../released
+git worktree add ../released c0dc5dc && python benchmarks/same_numbers.py ../released
 """
 
 import argparse
@@ -19,24 +19,31 @@ _DQN = (
     "DQNAgent.min_replay_history = 100", "DQNAgent.epsilon_decay_period = 100",
     "Runner.max_steps_per_episode = 100",
 )  # fmt: skip
+_COSINE = "cosine_decay.decay_updates = 500"  # a share would follow the shorter run
+_ON_POLICY = ("Runner.training_steps = 3584", "linear_decay.decay_updates = 500")
+_CONTROL = ("ContinuousAgent.min_replay_history = 100", "Runner.training_steps = 300")
+_SMALL = (*_DQN, _COSINE, "Runner.training_steps = 600")
 RUNS = {  # each holds at least 200 updates, with syncs and pull-backs, or two generations
     "fb.gin": (*_DQN, "Runner.training_steps = 150"),
-    "fast.gin": (*_DQN, "Runner.training_steps = 1664"),
+    "fast.gin": (*_DQN, _COSINE, "Runner.training_steps = 1664"),
     "d3qn.gin": (*_DQN, "Runner.training_steps = 600"),
-    "tuned/iqn_cartpole.gin": (*_DQN, "Runner.training_steps = 600"),
-    "tuned/rainbow_cartpole.gin": (*_DQN, "Runner.training_steps = 600"),
-    "pendulum.gin": ("ContinuousAgent.min_replay_history = 100", "Runner.training_steps = 300"),
-    "tuned/pendulum.gin": (
-        "ContinuousAgent.min_replay_history = 100",
-        "Runner.training_steps = 300",
-    ),
+    "tuned/cartpole.gin+variants/fb.gin+variants/miim.gin": _SMALL,
+    "tuned/cartpole.gin+variants/spr.gin+variants/redo.gin": (*_SMALL, "ReDoAgent.period = 100"),
+    "tuned/iqn_cartpole.gin": _SMALL,
+    "tuned/rainbow_cartpole.gin": (*_SMALL, "PrioritizedSampler.beta_increment = 4e-5"),
+    "tuned/minatar.gin": (*_DQN, _COSINE, "Runner.training_steps = 1920"),
+    "pendulum.gin": _CONTROL,
+    "tuned/pendulum.gin": _CONTROL,
+    "ppo.gin": _ON_POLICY,
+    "pqn.gin": (*_ON_POLICY, "PQNAgent.epsilon_decay_period = 2000"),
     "es.gin": (),
 }
 
 
 def train(config: str, checkout: Path) -> tuple[object, ...]:
+    files = [f"gin_configs/{name}" for name in config.split("+")]
     with tempfile.TemporaryDirectory() as folder:
-        flags = train_flags([f"gin_configs/{config}"], Path(folder), *_SHORT, *RUNS[config])
+        flags = train_flags(files, Path(folder), *_SHORT, *RUNS[config])
         subprocess.run(
             [sys.executable, "-m", "runners.train", *flags], cwd=checkout, check=True,
             env=os.environ | {"PYTHONPATH": str(checkout)}, stdout=subprocess.DEVNULL,
