@@ -37,9 +37,7 @@ def _values_in(module: ModuleType) -> dict[str, str]:
     members = dict(vars(module))
     for name, value in vars(module).items():
         kind = value if inspect.isclass(value) else type(value)
-        is_settings = isinstance(value, Namespace | SimpleNamespace) or dataclasses.is_dataclass(
-            value
-        )
+        is_settings = kind in (Namespace, SimpleNamespace) or dataclasses.is_dataclass(kind)
         if kind.__module__ == module.__name__ or is_settings:
             members |= {f"{name}.{k}": each for k, each in getattr(value, "__dict__", {}).items()}
     shown = {name: value for name, value in members.items() if not name.endswith("__")}

@@ -1,7 +1,8 @@
 """One training command from start to end: check, claim the folder, start or resume, train."""
 
+import contextlib
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from runners.config.changes import Change, differences
 from runners.config.user_modules import Code
 from runners.run import memory, provenance
 from runners.run.experiment import Experiment, default_base_dir
-from runners.run.identity import Identity, identify
+from runners.run.identity import Identity, identify, stored_identity
 from runners.run.loop import Interrupted, TrainingLoop, Watcher
 from runners.run.offline import Dataset
 from runners.run.plots import plot_returns
@@ -63,7 +64,7 @@ def train_config(config: Config, request: Request, stops: Watcher | None = None)
     experiment = Experiment(config, request.eager, strict=not goes_on)
     early: list[str] = []
     with warnings_to(early.append):
-        source = _initialise(experiment, request.init_from, folder, record)
+        origin = _initialise(experiment, request, folder, record)
     identity = identify(experiment)
     config.code.sealed = True
     experiment.warnings += memory.check(experiment, resuming=record is not None)
@@ -71,12 +72,12 @@ def train_config(config: Config, request: Request, stops: Watcher | None = None)
         experiment.learned = Dataset(experiment).learned
     if request.dry_run:
         _tell(experiment)
-        print(experiment.config_text, end="")
+        say(experiment.config_text.removesuffix("\n"))
         return 0
     with folder.locked(), warnings_to(folder.keep_warning):
         if folder.record() and _has_started(folder):
             return _resume(experiment, identity, folder, request.accept_changes, stops)
-        folder.write_record(provenance.new_record(experiment, identity, request.command, source))
+        folder.write_record(provenance.new_record(experiment, identity, request.command) | origin)
         folder.write_config(experiment.config_text)
         folder.write_modules(experiment.modules)
         for message in early:
@@ -106,24 +107,30 @@ def _has_started(folder: RunFolder) -> bool:
 
 
 def _initialise(
-    experiment: Experiment, init_from: Path | None, folder: RunFolder, record: dict[str, Any] | None
-) -> str | None:
-    """Loads the weights that a new run starts from. Returns the id of their run."""
-    if init_from is None:
-        return None
-    resuming = record is not None and _has_started(folder)
-    if resuming and record and record.get("init_from") and not (init_from / "run.json").exists():
-        return None  # a resume no longer needs the folder that it started from
-    source = RunFolder(init_from)
-    source_id: str = source.require_record()["id"]
-    if not resuming:
+    experiment: Experiment, request: Request, folder: RunFolder, record: dict[str, Any] | None
+) -> dict[str, Any]:
+    """Loads the weights that a new run starts from. Returns what `run.json` says of them."""
+    if request.init_from is None:
+        return {}
+    if record and record.get("init_from") and not (request.init_from / "run.json").exists():
+        return {}  # a resume no longer needs the folder that it started from
+    source = RunFolder(request.init_from)
+    source_id = source.require_record()["id"]
+    step = source.progress().get("step")
+    if record is None:
         load_weights(experiment, source, best=False)
-    elif record and record.get("init_from") != source_id:
+    elif record.get("init_from") != source_id:
         raise ConfigError(
-            f"{folder.path} holds a run that did not start from {init_from}. Choose another"
+            f"{folder.path} holds a run that did not start from {source.path}. Choose another"
             " --base_dir, or leave --init_from out to resume it."
         )
-    return source_id
+    elif step and record.get("init_from_step", step) != step and not request.accept_changes:
+        raise ConfigError(
+            f"{folder.path} started from {source.path} at step {record['init_from_step']:,}, and"
+            f" that run is now at step {step:,}. Choose another --base_dir to start from its new"
+            " weights, or add --accept_changes to go on from the old ones."
+        )
+    return {"init_from": source_id, "init_from_step": step}
 
 
 def _resume(
@@ -138,13 +145,11 @@ def _resume(
     done, step = saved["progress"]["iteration"], saved["progress"]["step"]
     if done >= experiment.runner.num_iterations:
         restore_files(folder)
-        if changes:
-            note(f"Its results are from before these changes: {_listed(changes)}.")
+        if differing := [*changes, *provenance.changed_source(folder.require_record())]:
+            note(f"Its results are from before these changes: {_listed(dict.fromkeys(differing))}.")
         else:
-            recorded = folder.require_record().get("modules", {})
-            folder.write_modules(
-                {n: text for n, text in experiment.modules.items() if n in recorded}
-            )
+            recorded = experiment.modules.keys() & stored_identity(folder).code.keys()
+            folder.write_modules({name: experiment.modules[name] for name in recorded})
         say(
             f"The run in {folder.path} is already finished, after {done} iterations. A larger"
             " Runner.num_iterations extends it."
@@ -183,7 +188,7 @@ def _record_changes(
     folder.write_config(experiment.config_text)
 
 
-def _listed(changes: Sequence[Change]) -> str:
+def _listed(changes: Iterable[Change]) -> str:
     return ", ".join(map(str, changes))
 
 
@@ -199,7 +204,7 @@ def _run(
 ) -> int:
     experiment, threads = loop.experiment, loop.experiment.threads
     device = f"{devices.device()}, since {devices.reason(experiment.runner.device)}"
-    data = f"Dataset      {experiment.runner.dataset}\n" * experiment.task.offline
+    data = f"Dataset      {experiment.runner.dataset}\n" if experiment.task.offline else ""
     no_xla = "".join(f"Without XLA  {line}\n" for line in experiment.agent.without_xla())
     with signals.deferred() as received:
         _tell(experiment)
@@ -212,12 +217,11 @@ def _run(
             f"TensorBoard  tensorboard --logdir {shlex.quote(str(folder.path))}"
         )
         try:
-            loop.run(received, stops)
+            with contextlib.closing(loop):  # after an error too, since the process may live on
+                loop.run(received, stops)
         except Interrupted as interrupted:
-            loop.close()
             say(f"Saved at step {loop.progress.step:,}. The same command resumes the run.")
             return 128 + int(interrupted.args[0])
-        loop.close()
         plot_returns(folder.path, experiment.task.name)
     early = loop.progress.iteration < experiment.runner.num_iterations
     ending = "Stopped by a callback" if early else "Finished"

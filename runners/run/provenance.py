@@ -1,6 +1,8 @@
 """What `run.json` records, and whether a stored run may go on under today's command."""
 
 import datetime
+import functools
+import hashlib
 import importlib.metadata
 import platform
 import subprocess
@@ -17,10 +19,10 @@ from runners.run.experiment import Experiment
 from runners.run.identity import DATASET, Identity, stored_identity
 from runners.storage.folder import RunFolder
 from runners.system import devices, machine
-from runners.system.paths import ROOT
+from runners.system.paths import PACKAGES, ROOT
 
 _LIBRARIES = ("tensorflow", "keras", "numpy", "gymnasium", "ale_py", "cv2", "gin", "zstandard")
-_KINDS = {"modules": "code", "data": "data"}
+_KINDS = {"modules": "code", "versions": "code", "data": "data"}
 
 
 def _now() -> str:
@@ -36,9 +38,38 @@ def _git_commit(folder: Path) -> str | None:
     return result.stdout.strip() or None
 
 
+def _gimlet_commit() -> str | None:
+    return _git_commit(ROOT) if (ROOT / ".git").exists() else None
+
+
+@functools.cache
+def gimlet_source() -> str:
+    """A hash of Gimlet's own source, since an idea may be an edit in a clone."""
+    files = sorted(file for package in PACKAGES for file in (ROOT / package).rglob("*.py"))
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:12]
+
+
+def changed_source(record: dict[str, Any]) -> list[Change]:
+    old = record.get("versions", {}).get("gimlet_source", gimlet_source())
+    return (
+        [] if old == gimlet_source() else [Change("versions.gimlet_source", old, gimlet_source())]
+    )
+
+
+def _edits_in_clone(record: dict[str, Any]) -> list[Change]:
+    """Other source on the same commit is the user's code. On another, it is an upgrade."""
+    if not (changes := changed_source(record)) or not record.get("gimlet_commit"):
+        return []
+    commits = {
+        str(each).removesuffix("-dirty") for each in (record["gimlet_commit"], _gimlet_commit())
+    }
+    return changes if len(commits) == 1 else []
+
+
 def _circumstances(experiment: Experiment) -> dict[str, Any]:
     """What, besides its identity, a run's exact numbers depend on."""
-    versions = {"gimlet": __version__, "python": platform.python_version()}
+    versions = {"gimlet": __version__, "gimlet_source": gimlet_source()}
+    versions["python"] = platform.python_version()
     for name in _LIBRARIES:
         module = importlib.import_module(name)
         versions[name] = getattr(module, "__version__", None) or importlib.metadata.version(
@@ -54,9 +85,8 @@ def _definition(experiment: Experiment, identity: Identity) -> dict[str, Any]:
 
 
 def new_record(
-    experiment: Experiment, identity: Identity, command: Sequence[str], init_from: str | None
+    experiment: Experiment, identity: Identity, command: Sequence[str]
 ) -> dict[str, Any]:
-    """`init_from` is the id of the run that gave the first weights."""
     record = {
         "id": uuid.uuid4().hex,
         "created": _now(),
@@ -65,9 +95,9 @@ def new_record(
         "agent": type(experiment.agent).__name__,
         "seed": experiment.runner.seed,
         "threads": experiment.threads,
-        "init_from": init_from,
+        "init_from": None,
         "git_commit": _git_commit(Path.cwd()),
-        "gimlet_commit": _git_commit(ROOT) if (ROOT / ".git").exists() else None,
+        "gimlet_commit": _gimlet_commit(),
         **_circumstances(experiment),
         "changes": [],
         "warnings": [],
@@ -93,6 +123,7 @@ def check_changes(
     """Refuses a run that is not the stored one, but for changes that may be and are accepted."""
     changes = identity.changes_since(stored_identity(folder))
     unsafe = [change.key for change in changes if not _is_safe(change, experiment)]
+    changes += _edits_in_clone(folder.require_record())
     if not changes or (accepted and not unsafe):
         return changes
     kinds = (_KINDS.get(change.key.partition(".")[0], "settings") for change in changes)

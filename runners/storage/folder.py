@@ -121,12 +121,19 @@ class RunFolder:
         """All that were given while the run trained, each once."""
         return list(self.require_record().get("warnings", []))
 
-    def iterations_done(self) -> int:
-        """By the newest sound checkpoint, or by the log if the checkpoints have been removed."""
+    def progress(self) -> dict[str, Any]:
+        """That of the newest sound checkpoint, or nothing."""
         try:
-            if not self.checkpoints.numbered():
-                return len(read_iterations(self.path)["iteration"])
-            return int(self.checkpoints.read(["progress"], lambda _: None)["progress"]["iteration"])
+            return dict(self.checkpoints.read(["progress"], lambda _: None)["progress"])
+        except RunError:
+            return {}
+
+    def iterations_done(self) -> int:
+        """By the log, if the checkpoints have been removed."""
+        if self.checkpoints.numbered():
+            return int(self.progress().get("iteration", 0))
+        try:
+            return len(read_iterations(self.path)["iteration"])
         except RunError:
             return 0
 

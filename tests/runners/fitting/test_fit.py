@@ -197,6 +197,7 @@ class Mine(Base):
 
 gymnasium.register("Mine-v0", lambda: make_pole(), max_episode_steps=3)
 bindings = {"Runner.num_iterations": 1, "Runner.training_steps": 512, "width.factor": 2}
+bindings["Runner.schedule_iterations"] = 2
 bindings |= {"actor_critic_network.torso": "@wide", "Base.limit": 4.0, "wide.kind": "tanh"}
 run = runners.fit("ppo.gin", bindings, game="Mine-v0", agent=Mine)
 print(run.agent.limit, run.agent.policy_network.weights[0].shape, run.path)

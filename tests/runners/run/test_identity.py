@@ -11,6 +11,7 @@ from agents import ConfigError
 from runners.config import registry, trust
 from runners.config.isolation import IsolatedCode
 from runners.config.syntax import Import
+from runners.run import provenance
 from runners.storage.folder import RunFolder
 from tests.processes import Command
 from tests.support import DATA, assert_refused, snapshot
@@ -83,6 +84,7 @@ def test_an_edited_late_import_is_other_code_and_both_copies_are_kept(work):
     assert "jobs" not in sys.modules and not registry.is_known("job")
 
 
+@pytest.mark.slow
 def test_a_data_file_is_part_of_a_run(work):
     (work / "maps").mkdir()
     (work / "maps/a.txt").write_text("left")
@@ -118,6 +120,28 @@ def test_other_episodes_under_the_same_id_are_never_the_same_run(work, monkeypat
         runners.fit("offline.gin", accept_changes=True)
     shutil.rmtree(work / "store")  # the replay holds it
     assert len(returns(runners.fit("offline.gin", LONGER))) == 2
+
+
+@pytest.mark.slow
+def test_an_edit_in_gimlets_clone_is_other_code_and_an_upgrade_is_not(monkeypatch):
+    monkeypatch.setattr(provenance, "_gimlet_commit", lambda: "a")
+    runners.fit("job.gin")
+    monkeypatch.setattr(provenance, "gimlet_source", lambda: "edited")
+    monkeypatch.setattr(provenance, "_gimlet_commit", lambda: "a-dirty")
+    with pytest.raises(ConfigError, match="other code:\n  versions.gimlet_source"):
+        runners.fit("job.gin")
+    monkeypatch.setattr(provenance, "_gimlet_commit", lambda: "b")
+    assert "gimlet_source" in RunFolder(runners.fit("job.gin", LONGER).path).warnings()[0]
+
+
+@pytest.mark.slow
+def test_a_run_from_older_weights_is_not_passed_off_as_one_from_the_latest():
+    source = runners.fit("job.gin").path
+    path = runners.fit("job.gin", init_from=source).path
+    assert runners.fit("job.gin", init_from=source).path == path
+    runners.fit("job.gin", LONGER)
+    with pytest.raises(ConfigError, match="at step 4, and that run is now at step 8"):
+        runners.fit("job.gin", init_from=source)
 
 
 def test_the_folder_knows_its_end_its_warnings_and_its_settings_whatever_its_files_say(work):
