@@ -10,7 +10,7 @@ from typing import Any
 
 import gin
 
-from agents.errors import ConfigError
+from agents.errors import ConfigError, FrozenError
 from runners.config import dopamine, files, registry, user_modules
 from runners.config.resolve import resolve, resolve_one, short_key, shorten
 from runners.config.syntax import Binding, Import, Reference, Statement, file_of, references, render
@@ -136,7 +136,9 @@ class Config:
         named = [b for b in self.history if short_key(b) in message]
         if not named and ("game" in message or self.game in message):
             named = [b for b in self.history if b.parameter == _GAME]
-        return type(error)(f"{named[-1].where}: {message}" if named else message)
+        # Not its own type, which may be a proxy of gin's.
+        kind = FrozenError if isinstance(error, FrozenError) else ConfigError
+        return kind(f"{named[-1].where}: {message}" if named else message)
 
     def agent_classes(self) -> list[type]:
         """The agent, its variants, and all that they descend from."""
