@@ -48,10 +48,12 @@ def call_factory(
 def observation_scalers(networks: Iterable[keras.Model], task: Task) -> list[Standardize]:
     """The `Standardize` layers of some networks, each once."""
     layers = list({id(layer): layer for n in networks for layer in standardizers(n)}.values())
-    if any(tuple(layer.mean.shape) != task.observation_space.shape for layer in layers):
+    whole = (layer for layer in layers if layer.start is None)
+    if any(tuple(layer.mean.shape) != task.observation_space.shape for layer in whole):
         raise ConfigError(
             "A Standardize layer is fitted to observations, so it must come first in its"
-            " network. Bind mlp_torso.standardize = False."
+            " network, or in a part's torso. Bind mlp_torso.standardize = False, or use"
+            " @nature_torso in place of @conv_torso."
         )
     return layers
 

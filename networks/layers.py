@@ -2,6 +2,7 @@
 
 import contextlib
 import contextvars
+import math
 import weakref
 from collections.abc import Iterator
 from typing import Annotated, Any
@@ -96,6 +97,13 @@ class Standardize(keras.layers.Layer):
         Standardize.instances.add(self)
         self.fixed_deviation = deviation
         self.bound: float | None = None
+        self.start: int | None = None  # in a flat observation, if it is given a `Part` of one
+
+    def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+        if keras.backend.is_keras_tensor(inputs):
+            source = inputs._keras_history.operation
+            self.start = source.start if isinstance(source, Part) else self.start
+        return super().__call__(inputs, *args, **kwargs)
 
     def build(self, input_shape: tuple[int | None, ...]) -> None:
         shape = input_shape[1:]
@@ -108,6 +116,7 @@ class Standardize(keras.layers.Layer):
         """Fits to [N, *shape], unless that was done before, as in weights from another run."""
         if self.fitted.numpy():
             return
+        observations = self._inputs_in(observations)
         self.fitted.assign(1.0)
         self.mean.assign(observations.mean(axis=0, dtype=np.float64))
         if self.fixed_deviation is None:
@@ -116,6 +125,7 @@ class Standardize(keras.layers.Layer):
 
     def follow(self, observations: np.ndarray) -> None:
         """Fits to [N, *shape] and all that it has followed before, which `fitted` counts."""
+        observations = self._inputs_in(observations)
         seen = float(self.fitted.numpy())
         count = len(observations) + (seen if seen > 1 else 0)  # `fit` leaves a mark, not a count
         share, before = len(observations) / count, self.mean.numpy()
@@ -127,6 +137,12 @@ class Standardize(keras.layers.Layer):
             new = observations.var(axis=0, dtype=np.float64)
             variance = (1 - share) * (old + share * shift**2) + share * new
             self.deviation.assign(np.sqrt(variance + _LEAST_VARIANCE))
+
+    def _inputs_in(self, observations: np.ndarray) -> np.ndarray:
+        if self.start is None:
+            return observations
+        part = observations[:, self.start : self.start + math.prod(self.mean.shape)]
+        return part.reshape(-1, *self.mean.shape)
 
     def call(self, inputs: Any) -> Any:
         centred = ops.cast(inputs, self.compute_dtype) - self.mean
@@ -227,6 +243,6 @@ class Decorrelation(keras.layers.Layer):
 
 
 @gin.configurable(denylist=["features"])
-def decorrelation(features: Any, weight: Annotated[float, Ge(0)] = 0.01) -> Any:
+def decorrelation(features: Any, weight: Annotated[float, Ge(0), "changeable"] = 0.01) -> Any:
     """Penalises correlated features (after Mavrin, Yao and Kong, 2019). `weight` is lambda."""
     return Decorrelation(weight)(features)

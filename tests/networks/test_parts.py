@@ -5,6 +5,7 @@ from gymnasium import spaces
 
 import networks
 from agents import ConfigError
+from networks.layers import standardizers
 from runners.environments.adapter import Adapter
 from tests.support import build, run_steps
 
@@ -58,6 +59,26 @@ def test_an_image_and_a_vector_each_train_their_own_torso():
     before = network.get_weights()
     run_steps(experiment, 20)
     assert not any(map(np.array_equal, before, network.get_weights()))
+
+
+@pytest.mark.parametrize(
+    ("config", "bindings", "steps"),
+    [
+        ("cartpole.gin", ("q_network.torso = @dict_torso", AS_DICT[1]), 20),
+        ("ppo.gin", ("actor_critic_network.torso = @dict_torso", "PPOAgent.rollout_steps = 4"), 16),
+    ],
+)
+def test_each_part_is_standardized_by_its_own_values(config, bindings, steps):
+    torsos = (
+        "dict_torso.torsos = {'image': @conv_torso}",
+        "conv_torso.layers = [(4, 3, 1)]",
+        "mlp_torso.standardize = True",
+    )
+    experiment = build(config, AS_DICT[0], *bindings, *torsos, game="Robot-v0")
+    run_steps(experiment, steps)
+    layers = standardizers(experiment.agent.policy_network)
+    means = {tuple(layer.mean.numpy().ravel().tolist()) for layer in layers}
+    assert means == {(2,) * 50, (1.5, -2), (0, 1, 0)}
 
 
 @pytest.mark.parametrize(
