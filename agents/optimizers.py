@@ -4,7 +4,7 @@ import abc
 import math
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any, ClassVar, TypeAlias
 
 import gin
 import keras
@@ -12,7 +12,7 @@ import numpy as np
 import tensorflow as tf
 
 from agents.errors import ConfigError
-from agents.settings import Decay, NonNegative, Positive
+from agents.settings import Changeable, Decay, NonNegative, Positive
 
 LearningRate = NonNegative | Callable[[Annotated[tf.Tensor, "updates"]], tf.Tensor]
 """A constant, or a function of the number of updates so far."""
@@ -27,6 +27,9 @@ class Optimizer(abc.ABC):
     Attributes:
       learning_rate: that of the next step. A number that is set holds from then on.
     """
+
+    fixed_settings: ClassVar[tuple[str, ...]] = ()
+    """Settings that its saved state depends on. No resume may change them."""
 
     @abc.abstractmethod
     def build(self, variables: Sequence[Any]) -> None:
@@ -145,7 +148,7 @@ class FusedAdam(_Fused):
 
     def __init__(
         self,
-        learning_rate: LearningRate = 1e-3,
+        learning_rate: Changeable[LearningRate] = 1e-3,
         beta1: Decay = 0.9,
         beta2: Decay = 0.999,
         epsilon: Positive = 1e-8,
@@ -197,7 +200,7 @@ class FusedRMSProp(_Fused):
 
     def __init__(
         self,
-        learning_rate: LearningRate = 2.5e-4,
+        learning_rate: Changeable[LearningRate] = 2.5e-4,
         decay: Decay = 0.95,
         momentum: Decay = 0.0,
         epsilon: Positive = 1e-5,

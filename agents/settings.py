@@ -1,6 +1,6 @@
 """Ranges for settings. The config loader checks a binding against its parameter's annotation."""
 
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 from annotated_types import Ge, Gt, Interval
 
@@ -14,6 +14,10 @@ Positive = Annotated[float, Gt(0)]
 NonNegative = Annotated[float, Ge(0)]
 Length = PositiveInt | Share
 """A number of steps or updates, or a share of the run's, such as '20%'."""
+
+_T = TypeVar("_T")
+Changeable = Annotated[_T, "changeable"]
+"""A setting that no saved state depends on, so that `--accept_changes` may change it."""
 
 MAX_ENVS = 100_000
 NO_BOUND = 1e15

@@ -47,7 +47,7 @@ class ReplayBuffer:
         update_horizon: int = 1,
         gamma: float = 0.99,
         replay_capacity: Annotated[int, Ge(1)] = 1_000_000,
-        batch_size: Annotated[int, Ge(1)] = 32,
+        batch_size: Annotated[int, Ge(1), "changeable"] = 32,
         sampler: Sampler | Callable[[], Sampler] = UniformSampler,
         compress: bool = True,
     ) -> None:

@@ -63,8 +63,8 @@ class PrioritizedSampler(Sampler):
         self,
         exponent: Annotated[float, Ge(0)] = 0.6,
         offset: Annotated[float, Gt(0)] = 1e-6,
-        beta: Annotated[float, Interval(ge=0, le=1)] = 0.4,
-        beta_increment: Annotated[float, Ge(0)] | Share = 0.0,
+        beta: Annotated[float, Interval(ge=0, le=1), "changeable"] = 0.4,
+        beta_increment: Annotated[Annotated[float, Ge(0)] | Share, "changeable"] = 0.0,
     ) -> None:
         self._exponent = exponent
         self._offset = offset

@@ -11,7 +11,7 @@ from agents import losses, masks
 from agents.graph.precision import Precision
 from agents.optimizers import FusedRMSProp, OptimizerSetting, create_optimizer
 from agents.schedules import EpsilonFn, linearly_decaying_epsilon, without_gin
-from agents.settings import Count, Fraction, Length, Positive, PositiveInt
+from agents.settings import Changeable, Count, Fraction, Length, Positive, PositiveInt
 from agents.task import Task, Turn
 from agents.turns import epsilon_greedy_op
 from agents.value_based.agent import ValueBasedAgent
@@ -69,7 +69,7 @@ class DQNAgent(ValueBasedAgent):
         min_replay_history: Count = 20_000,
         update_period: PositiveInt = 4,
         target_update_period: PositiveInt = 8000,
-        epsilon_fn: EpsilonFn = linearly_decaying_epsilon,
+        epsilon_fn: Changeable[EpsilonFn] = linearly_decaying_epsilon,
         epsilon_train: Fraction = 0.01,
         epsilon_eval: Fraction = 0.001,
         epsilon_decay_period: Length = 250_000,
@@ -77,7 +77,7 @@ class DQNAgent(ValueBasedAgent):
         bootstrap_on_time_limit: bool = True,
         double: bool = False,
         use_target_network: bool = True,
-        loss: Callable[[tf.Tensor], tf.Tensor] = losses.huber_loss,
+        loss: Changeable[Callable[[tf.Tensor], tf.Tensor]] = losses.huber_loss,
         loss_reduction: Literal["mean", "sum"] = "mean",
         softmax_temperature: Positive | None = None,
         precision: Precision = "float32",

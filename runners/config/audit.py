@@ -5,15 +5,18 @@ import contextlib
 import functools
 import inspect
 import itertools
-from collections.abc import Sequence
-from types import CodeType, FunctionType
-from typing import Any
+import tokenize
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 from runners.config import registry, values
 from runners.config.bindings import Config
 from runners.config.resolve import short_key, shorten
 from runners.config.syntax import Binding, Reference, references, render, scoped
 from runners.system.messages import nearest
+
+if TYPE_CHECKING:
+    from agents.protocol import Agent
 
 _Call = tuple[str, str]
 """A scope and a selector."""
@@ -27,71 +30,68 @@ def _supplier(winners: dict[str, Binding], call: _Call, parameter: str) -> Bindi
     return next((winners[key] for key in keys if key in winners), None)
 
 
-def names_in(code: CodeType) -> set[str]:
-    inner = (constant for constant in code.co_consts if isinstance(constant, CodeType))
-    return set(code.co_names).union(*map(names_in, inner))
-
-
-def mentions(*targets: Any) -> dict[FunctionType, set[str]]:
-    """The globals and attributes named by each of these functions, or by these classes' methods.
-
-    Nothing else can tell, before training, that a hook will use a binding later on.
-    """
-    members = (m for t in targets for m in (vars(t).values() if inspect.isclass(t) else [t]))
-    plain = (member.fget if isinstance(member, property) else member for member in members)
-    functions = (inspect.unwrap(each) for each in plain if inspect.isfunction(each))
-    return {f: names_in(f.__code__) for f in functions if inspect.isfunction(f)}
-
-
-def _mentioned_by(target: Any) -> set[str]:
-    """The names in a function, or in what a class adds to the bases that every run has."""
-    from agents import ContinuousAgent, DQNAgent, PPOAgent, PQNAgent
-
-    bases = {
-        base for cls in (DQNAgent, ContinuousAgent, PPOAgent, PQNAgent) for base in cls.__mro__
-    }
-    parts = (part for part in getattr(target, "__mro__", [target]) if part not in bases)
-    ours = (part for part in parts if not str(part.__module__).startswith("keras."))
-    return set().union(*mentions(*ours).values())
+def _names_written_in(target: Any) -> set[str]:
+    """The names, and `.attributes`, in a user's function or in the methods of a user's class."""
+    functions = [target]
+    if inspect.isclass(target):
+        own = (cls for cls in target.__mro__ if registry.is_users_code(cls))
+        members = (getattr(each, "fget", each) for cls in own for each in vars(cls).values())
+        functions = list(filter(inspect.isroutine, members))
+    tokens: list[str] = []
+    for function in functions:
+        with contextlib.suppress(OSError, TypeError, tokenize.TokenError):
+            lines = iter(inspect.getsourcelines(function)[0])
+            tokens += [token.string for token in tokenize.generate_tokens(lines.__next__)]
+    if functions and not tokens:  # it has no source, and so may call any of the user's
+        return {each.name for each in registry.everything() if registry.is_users(each)}
+    return {*tokens, *(f".{name}" for dot, name in itertools.pairwise(tokens) if dot == ".")}
 
 
 class Audit:
-    """Compares the bindings with the calls that gin saw while the run was built."""
+    """Compares the bindings with the calls that gin saw while the run was built.
 
-    def __init__(self, config: Config, agent_class: type) -> None:
+    Attributes:
+      in_effect: what decides each setting of the run, by the key that a user would write.
+      idle: the same for those that the agent never reads, each with the reason.
+    """
+
+    def __init__(self, config: Config, agent: "Agent") -> None:
         self._config = config
         self._winners = config.winners()
-        self._calls = {call: list(given) for call, given in registry.operative().items()}
+        self._agent_class = type(agent)
+        self._agents_names = _names_written_in(type(agent))
         self._referred_to: dict[str, set[Reference]] = {}
         for binding in config.history:
             self._referred_to.setdefault(binding.name, set()).update(references(binding.value))
-        self._used: list[Binding] = []
-        self._idle: list[tuple[Binding, type]] = []
-        self._set_aside_idle(agent_class)
-        self._add_later_calls(agent_class)
-        self.in_effect: dict[str, Binding] = {}
-        for call, parameters in self._calls.items():
-            defaults = registry.defaults(registry.get(call[1]))
-            for parameter in parameters:
-                supplier = _supplier(self._winners, call, parameter)
-                if supplier is not None:
-                    self._used.append(supplier)
-                elif parameter in defaults:
-                    supplier = Binding(call[1], parameter, defaults[parameter], "")
-                if supplier is not None:
-                    self.in_effect[supplier.key] = supplier
+        self._calls = self._calls_without(set())
+        self.in_effect = self._suppliers()
+        self._used = list(self.in_effect.values())
+        self.idle: dict[str, tuple[Binding, str]] = {}
+        unread: set[str] = set()
+        for parameter, reason in agent.unread_settings().items():
+            if f".{parameter}" in self._agents_names:  # Python may read it, outside any trace
+                continue
+            unread.add(parameter)
+            self._calls = self._calls_without(unread)
+            before, self.in_effect = self.in_effect, self._suppliers()
+            self.idle |= {
+                key: (b, reason) for key, b in before.items() if key not in self.in_effect
+            }
 
     def settings(self) -> dict[str, str]:
         """Every value in effect as gin text, by the key that a user would write."""
         found = {}
-        for binding in self.in_effect.values():
+        for key, binding in self.in_effect.items():
             value = binding.value
             if not binding.where:  # a default, written as the same binding would be
                 with contextlib.suppress(values.Mismatch, KeyError):
                     parameters = registry.parameters(registry.get(binding.name))[0]
                     value = values.conform(value, parameters[binding.parameter])
-            found[short_key(binding)] = render(shorten(value))
+            found[key] = render(shorten(value))
         return dict(sorted(found.items(), key=lambda item: item[0].rpartition(".")[::2]))
+
+    def agents_keys(self) -> set[str]:
+        return {key for key, binding in self.in_effect.items() if self._is_agents(binding.name)}
 
     def refuse_unused(self) -> list[str]:
         """Raises for a binding that nothing uses. Returns notes on the orphaned ones."""
@@ -118,43 +118,54 @@ class Audit:
                 dropped.setdefault(cause, []).append(short_key(binding))
         return [f"Dropped {', '.join(keys)}, because {cause}." for cause, keys in dropped.items()]
 
-    def refuse_idle(self) -> list[str]:
-        """The same, for a setting of the base agent that this agent's own hooks never read."""
+    def refuse_idle(self, strict: bool) -> list[str]:
+        """The same, for a setting that this agent never reads. Only a `strict` run is refused."""
         history, notes = self._config.history, []
         chosen = [i for i, b in enumerate(history) if b.name.endswith(".create_agent")]
-        for binding, cls in self._idle:
-            if binding.value == registry.defaults(registry.get(binding.name))[binding.parameter]:
+        for key, (binding, reason) in self.idle.items():
+            if binding.value == registry.defaults(registry.get(binding.name)).get(
+                binding.parameter
+            ):
                 continue
-            cause = f"{cls.__name__} has no use for it"
-            if all(b.where != binding.where for b in history[: max(chosen, default=0)]):
-                raise binding.error(
-                    f"nothing in this run uses {short_key(binding)}, since {cause}. Remove it."
-                )
-            if not self._config.shipped_over(history[chosen[-1]], binding):
-                notes.append(f"{short_key(binding)} has no effect, because {cause}.")
+            came_first = any(b.where == binding.where for b in history[: max(chosen, default=0)])
+            if strict and not came_first:
+                raise binding.error(f"nothing in this run uses {key}, since {reason}. Remove it.")
+            if not (came_first and self._config.shipped_over(history[chosen[-1]], binding)):
+                notes.append(f"{key} has no effect, because {reason}.")
         return notes
 
-    def _set_aside_idle(self, agent_class: type) -> None:
-        """Takes the agent's `idle_settings` out of the calls, unless a variant names them."""
-        wanted = _mentioned_by(agent_class)
-        for cls, call in itertools.product(agent_class.__mro__, self._calls):
-            if registry.get(call[1]).wrapped not in cls.__mro__:
-                continue
-            for parameter in vars(cls).get("idle_settings", ()):
-                if parameter in self._calls[call] and parameter not in wanted:
-                    self._calls[call].remove(parameter)
-                    if supplier := _supplier(self._winners, call, parameter):
-                        self._used.append(supplier)
-                        self._idle.append((supplier, cls))
+    def _is_agents(self, selector: str) -> bool:
+        return registry.get(selector).wrapped in self._agent_class.__mro__
 
-    def _add_later_calls(self, agent_class: type) -> None:
-        """Counts as called what a used binding refers to, or a user's code names."""
-        pending, names = list(self._calls), _mentioned_by(agent_class)
+    def _suppliers(self) -> dict[str, Binding]:
+        """For each parameter of each call, its binding or else its default."""
+        found = {}
+        for call, parameters in self._calls.items():
+            defaults = registry.defaults(registry.get(call[1]))
+            for parameter in parameters:
+                supplier = _supplier(self._winners, call, parameter)
+                if supplier is None and parameter in defaults:
+                    supplier = Binding(call[1], parameter, defaults[parameter], "")
+                if supplier is not None:
+                    found[short_key(supplier)] = supplier
+        return found
+
+    def _calls_without(self, unread: set[str]) -> dict[_Call, list[str]]:
+        """The parameters of each call, but for these of the agent's.
+
+        What a setting refers to counts as called, and so does what the user's own code names,
+        since a hook may first call it at step 100,000.
+        """
+        calls = {call: list(given) for call, given in registry.operative().items()}
+        for call, parameters in calls.items():
+            if self._is_agents(call[1]):
+                calls[call] = [parameter for parameter in parameters if parameter not in unread]
+        pending, names = list(calls), set(self._agents_names)
         while pending:
             call = pending.pop()
             if registry.is_users(registry.get(call[1])):
-                names |= _mentioned_by(registry.get(call[1]).wrapped)
-            suppliers = (_supplier(self._winners, call, p) for p in self._calls[call])
+                names |= _names_written_in(registry.get(call[1]).wrapped)
+            suppliers = (_supplier(self._winners, call, p) for p in calls[call])
             later = [
                 (reference.scope or call[0], reference.name)
                 for supplier in suppliers
@@ -163,12 +174,13 @@ class Audit:
             later += [("", c.selector) for c in registry.everything() if c.name in names]
             for scope, selector in later:
                 configurable = registry.get(selector)
-                seen = any(selector == name for _, name in self._calls)
+                seen = any(selector == name for _, name in calls)
                 is_agent = hasattr(configurable.wrapped, "replacing_hooks")
                 if not seen and not is_agent and not selector.startswith("tf."):
                     bound = [b.parameter for b in self._winners.values() if b.name == selector]
-                    self._calls[scope, selector] = [*registry.defaults(configurable), *bound]
+                    calls[scope, selector] = [*registry.defaults(configurable), *bound]
                     pending.append((scope, selector))
+        return calls
 
     def _reach(self, value: Any) -> tuple[set[str], set[str]]:
         """The selectors and scopes that `value` could have brought into a run."""
@@ -236,13 +248,18 @@ class Audit:
         return f"Bind a parameter to @{name}, or remove it."
 
 
-def config_text(settings: dict[str, str], modules: Sequence[str]) -> str:
-    """The text of `config.gin`."""
+def config_text(settings: dict[str, str], modules: Sequence[str], idle: Mapping[str, str]) -> str:
+    """The text of `config.gin`. `idle` has the reason why each of some settings is not in it."""
     lines = ["# Every value in effect. Give this file to --gin_files to repeat the run."]
     lines += [f"import {module}" for module in dict.fromkeys(modules)]
     previous = None
     for key, value in settings.items():
         name = key.rpartition(".")[0]
-        lines += [""] * (name != previous) + [f"{key} = {value}"]
+        if name != previous:
+            lines.append("")
+        lines.append(f"{key} = {value}")
         previous = name
+    if idle:
+        lines.append("")
+        lines += [f"# {key} has no effect here, since {reason}." for key, reason in idle.items()]
     return "\n".join(lines) + "\n"

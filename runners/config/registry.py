@@ -116,6 +116,10 @@ def is_users(configurable: Configurable) -> bool:
     return configurable.selector.partition(".")[0] not in (*PACKAGES, *_LIBRARIES)
 
 
+def is_users_code(cls: type) -> bool:
+    return cls.__module__.partition(".")[0] not in (*PACKAGES, "keras", *sys.stdlib_module_names)
+
+
 def is_gimlet_class(kind: Any) -> bool:
     """Whether `kind` is one of our classes or Keras', which no literal value can stand in for."""
     return inspect.isclass(kind) and kind.__module__.partition(".")[0] in (*PACKAGES, "keras")

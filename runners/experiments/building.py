@@ -8,7 +8,6 @@ from dataclasses import replace
 
 from agents.errors import ConfigError
 from runners.config import files
-from runners.config.audit import Audit
 from runners.config.bindings import Config
 from runners.config.syntax import Binding
 from runners.config.user_modules import Code
@@ -62,7 +61,7 @@ def _build(request: Request, name: str, game: str | None, choices: tuple[Choice,
         experiment = Experiment(config)
     except ConfigError as error:
         raise _explain(str(error), request, name, game, choices) from None
-    places = {b.where for b in Audit(config, type(experiment.agent)).in_effect.values()}
+    places = {b.where for b in experiment.audit.in_effect.values()}
     for choice in choices:
         binding = _binding(str(choice))
         if binding.parameter and binding.where not in places:

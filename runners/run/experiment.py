@@ -16,7 +16,6 @@ from replay.shares import is_share
 from runners.config.audit import Audit, config_text
 from runners.config.bindings import Config
 from runners.config.changes import FREE
-from runners.config.resolve import short_key
 from runners.environments import conduct, interface, wrappers
 from runners.environments.adapter import Adapter
 from runners.environments.atari import AtariEnvironment
@@ -54,7 +53,8 @@ class Experiment:
 
     Attributes:
       settings: every value in effect, as gin text by key.
-      defaults: the keys of `settings` that nobody bound.
+      defaults: the keys of `settings` that nobody bound, and those that the agent never reads.
+      audit: the bindings behind the settings.
       notes: bindings that were dropped.
       warnings: anything else that the user should know.
       learned: the state of the environment's wrappers that came with loaded weights or a dataset.
@@ -86,19 +86,23 @@ class Experiment:
             raise config.locate(error) from None
         self._warn_of_long_periods()
         self._refuse_overruled_settings()
-        audit = Audit(config, type(self.agent))
-        self.notes = [*config.notes, *audit.refuse_unused(), *audit.refuse_idle()]
+        self.audit = audit = Audit(config, self.agent)
+        self.notes = [*config.notes, *audit.refuse_unused(), *audit.refuse_idle(strict)]
         self.settings = audit.settings() | {"Runner.device": repr(devices.kind())}
         if any(is_share(text.strip("'")) for text in self.settings.values()):
             self.settings["Runner.schedule_iterations"] = str(self.runner.schedule_length)
-        self.defaults = {short_key(b) for b in audit.in_effect.values() if not b.where}
+        self.defaults = {key for key, b in audit.in_effect.items() if not b.where} | set(audit.idle)
+        if eager:  # no trace has shown which of the agent's settings it reads
+            self.defaults |= audit.agents_keys()
         self.modules = dict(sorted(config.code.sources.items()))
         self.tracker = Tracker(self.agent, "agent")
         logging.debug("The settings in effect:\n%s", self.config_text)
 
     @property
     def config_text(self) -> str:
-        return config_text(self.settings, [statement.module for statement in self.config.imports])
+        modules = [statement.module for statement in self.config.imports]
+        idle = {key: reason for key, (_, reason) in self.audit.idle.items()}
+        return config_text(self.settings, modules, idle)
 
     @property
     def settings_digest(self) -> str:

@@ -110,11 +110,7 @@ def new_record(
 def _is_safe(change: Change, experiment: Experiment) -> bool:
     if change.key.startswith(("modules.", "data.")):
         return change.key != f"data.{DATASET}"  # the replay holds the old episodes
-    name, _, parameter = change.key.rpartition("/")[2].rpartition(".")
-    classes = (cls for cls in type(experiment.agent).__mro__ if cls.__name__ == name)
-    if any(parameter in getattr(cls, "fixed_settings", ()) for cls in classes):
-        return False
-    return change.is_safe(shipped=not registry.is_users_name(name))
+    return change.is_safe(experiment.audit.in_effect, type(experiment.agent))
 
 
 def check_changes(
@@ -134,6 +130,11 @@ def check_changes(
             f"{', '.join(unsafe)} cannot change within a run. Choose another --base_dir;"
             " --init_from starts it from this run's weights."
         )
+        if any(registry.is_users_name(key.rpartition("/")[2].rpartition(".")[0]) for key in unsafe):
+            advice += (
+                " If no saved state depends on a parameter of your own, annotate it, as in"
+                " size: Annotated[float, 'changeable']."
+            )
     elif any(change.key.startswith("modules.") for change in changes):
         advice += f" The code that it was trained with is in {folder.modules_path}."
     what = " and ".join(dict.fromkeys(kinds))

@@ -8,7 +8,7 @@ import gin
 import gymnasium
 from annotated_types import Interval
 
-from agents.settings import MAX_ENVS, Count, Positive, PositiveInt
+from agents.settings import MAX_ENVS, Changeable, Count, Positive, PositiveInt
 from runners.environments import create_atari_environment
 from runners.system import devices
 
@@ -50,27 +50,27 @@ class Runner:
 
     create_environment_fn: Callable[..., gymnasium.Env] = create_atari_environment
     num_iterations: PositiveInt = 200
-    training_steps: Count = 250_000
-    evaluation_steps: Count | None = 125_000
-    evaluation_episodes: Count | None = None
+    training_steps: Changeable[Count] = 250_000
+    evaluation_steps: Changeable[Count | None] = 125_000
+    evaluation_episodes: Changeable[Count | None] = None
     max_steps_per_episode: PositiveInt = 27_000
     clip_rewards: bool = False
     num_envs: Annotated[int, Interval(ge=1, le=MAX_ENVS)] = 1
-    threads: _Processes | None = None
+    threads: Changeable[_Processes | None] = None
     workers: _Processes | None = 1
     seed: Count = 0
     checkpoint_seconds: Positive = 600
-    log_steps: PositiveInt = 1000
+    log_steps: Changeable[PositiveInt] = 1000
     overlap: bool = False
     device: devices.Wish = "auto"
-    tf32: bool = True
-    diagnostics: bool = False
+    tf32: Changeable[bool] = True
+    diagnostics: Changeable[bool] = False
     action_mask: str | None = None
     flatten_observations: bool = True
     dataset: str | None = None
     transfer: bool = False
     data_files: Sequence[str] = ()
-    schedule_iterations: PositiveInt | None = None
+    schedule_iterations: Changeable[PositiveInt | None] = None
 
     @property
     def iteration_steps(self) -> int:

@@ -269,7 +269,7 @@ def test_a_setting_that_the_agent_never_reads_is_refused_unless_it_came_first():
     with pytest.raises(ConfigError, match="nothing in this run uses DQNAgent.double"):
         build("tuned/munchausen_cartpole.gin", "DQNAgent.double = True")
     notes = build("cartpole.gin", "create_agent.agent = @QRAgent").notes
-    assert notes == ["DQNAgent.loss has no effect, because QRAgent has no use for it."]
+    assert notes == ["DQNAgent.loss has no effect, because no hook of QRAgent reads it."]
 
 
 def test_a_network_or_head_without_atoms_is_refused():
