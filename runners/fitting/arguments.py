@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import gin
 import gymnasium
 import keras
 import numpy as np
@@ -19,9 +20,12 @@ from runners.config import dopamine, files, registry
 from runners.config.bindings import Config
 from runners.config.isolation import IsolatedCode, module_of_game
 from runners.config.syntax import (
+    Binding,
     Import,
+    Macro,
     Reference,
     Statement,
+    leaves,
     map_leaves,
     parse,
     references,
@@ -60,6 +64,7 @@ class Arguments:
                 self._code.set_aside(name)
         self._import(dopamine.needed_imports(source.imports))
         given = [each for where, item in values.items() for each in self._statements(where, *item)]
+        given += self._constants(files.read(self._files, given).bindings)
         bindings = files.read(self._files, given).bindings
         for binding in bindings:
             for name in (binding.name, *(each.name for each in references(binding.value))):
@@ -74,6 +79,18 @@ class Arguments:
         plain = map_leaves(value, _plain)
         text = render(map_leaves(plain, lambda leaf: self._gin_value(where, key, leaf)))
         return parse(f"{key} = {text}", lambda _: where)
+
+    def _constants(self, bindings: Sequence[Binding]) -> list[Statement]:
+        """Makes a macro of each `gin.constant` that is the caller's, and not one of a module's."""
+        used = {each.name for b in bindings for each in leaves(b.value) if isinstance(each, Macro)}
+        written = b" ".join(self._code.sources.values())
+        found: list[Statement] = []
+        for name in sorted(filter(registry.is_constant, used - {b.key for b in bindings})):
+            value = gin.query_parameter(name)
+            is_plain = registry.as_gin_value(value) is not registry.NO_DEFAULT
+            if is_plain and name.rpartition(".")[2].encode() not in written:
+                found += self._statements(f"%{name}", name, value)
+        return found
 
     def _gin_value(self, where: str, key: str, leaf: Any) -> Any:
         if isinstance(leaf, str) and _GIN_TEXT.fullmatch(leaf):

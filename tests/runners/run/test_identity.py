@@ -4,6 +4,7 @@ import importlib
 import shutil
 import sys
 
+import gin
 import pytest
 
 import runners
@@ -224,6 +225,21 @@ def test_a_run_imports_the_bytes_that_it_recorded_and_no_others(work):
         assert importlib.import_module("pay").WAGE == 1
         with pytest.raises(ConfigError, match="Add `import surprise` to the gin file"):
             importlib.import_module("surprise")
+
+
+@pytest.mark.slow
+def test_a_run_records_what_it_uses_of_the_callers_process(work, monkeypatch):
+    monkeypatch.syspath_prepend(work)
+    (work / "bystander.py").touch()
+    importlib.import_module("bystander")
+    try:
+        gin.constant("SPREAD", 0.25)
+        run = runners.fit("job.gin", {"EvolutionAgent.sigma": "%SPREAD"})
+    finally:
+        gin.clear_config(clear_constants=True)
+        del sys.modules["bystander"]
+    assert run.config["EvolutionAgent.sigma"] == 0.25
+    assert set(run.info["modules"]) == {"jobs.py", "pay.py"}
 
 
 def test_a_value_that_the_caller_has_set_in_a_module_is_not_passed_over(work, monkeypatch):
