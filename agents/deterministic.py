@@ -43,12 +43,14 @@ class Deterministic(Actor):
         legal = rest[-1] if agent.task.action_mask else None
         with without_noise():
             actions, after = agent._deterministic_step(observations, dict(before), legal)
-        if kept := [name for name in before if after[name] is before[name]]:
+        kept = [name for name in before if after[name] is before[name]]
+        if kept:
             raise ConfigError(
                 f"{type(agent).__name__} keeps the state {kept[0]!r} in Python, out of a graph's"
                 " reach. Override _deterministic_values, and return that state's next value."
             )
-        if isinstance(space := agent.task.action_space, spaces.Box):
+        space = agent.task.action_space
+        if isinstance(space, spaces.Box):
             actions = tf.minimum(tf.maximum(tf.cast(actions, tf.float32), space.low), space.high)
         return [actions, *(after[name] for name in before)]
 

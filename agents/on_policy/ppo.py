@@ -107,7 +107,8 @@ class PPOAgent(OnPolicyAgent):
     def _value_loss(self, batch: Minibatch, values: tf.Tensor) -> tf.Tensor:
         """[B]."""
         errors = tf.square(values - batch.returns)
-        if (reach := self.value_clip) is not None:
+        reach = self.value_clip
+        if reach is not None:
             near = tf.clip_by_value(values, batch.values - reach, batch.values + reach)
             errors = tf.maximum(errors, tf.square(near - batch.returns))
         return errors / 2
