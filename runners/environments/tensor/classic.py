@@ -1,6 +1,6 @@
 """Gymnasium's classic control tasks. Each takes its constants from the real game.
 
-States are float64, as there, so that whole episodes agree and not only single steps.
+States are float64, as there, so a step differs from the real one only by rounding.
 """
 
 import math

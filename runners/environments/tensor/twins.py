@@ -9,7 +9,8 @@ import numpy as np
 from gymnasium.envs import classic_control
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
-from runners.environments.tensor import classic
+from runners.environments.minatar import MinAtar
+from runners.environments.tensor import classic, minatar
 from runners.environments.tensor.base import TensorEnvironment
 
 _CLASSIC = {
@@ -33,23 +34,46 @@ def twin_of(env: gymnasium.Env) -> tuple[TensorEnvironment, int | None]:
         if type(game) is TimeLimit:
             limits.append(game._max_episode_steps)
         game = game.env
-    if type(game) not in _CLASSIC:
+    if type(game) in _CLASSIC:
+        twin = _classic(game)
+    elif type(game) is MinAtar:
+        twin = _minatar(game)
+    else:
         raise NoTwin(f"{game.spec.id if game.spec else type(game).__name__} has no tensor twin")
+    _require_own_methods(game)
     if game.render_mode == "human":
         raise NoTwin("render_mode='human' draws in Python")
-    twin = _classic(game)
     if (env.observation_space, env.action_space) != (twin.observation_space, twin.action_space):
         raise NoTwin("the game's spaces were changed")
     return twin, min(limits, default=None)
 
 
 def _classic(game: Any) -> TensorEnvironment:
-    _require_own_methods(game)
     usual, space = type(game)(), game.observation_space
     form = usual.observation_space.shape, np.float32, usual.action_space
     if (space.shape, space.dtype, game.action_space) != form:
         raise NoTwin("the game's spaces were changed")
     return _CLASSIC[type(game)](game)
+
+
+def _minatar(env: MinAtar) -> TensorEnvironment:
+    """The package has three layers: its Gymnasium API, sticky actions, and a game's rules."""
+    api, sticky, rules = env._env, env._env.game, env._env.game.env
+    for layer in (api, sticky, rules):
+        if not type(layer).__module__.startswith("minatar."):
+            raise NoTwin(f"{type(layer).__name__} has no tensor twin")
+        _require_own_methods(layer)
+    module = sys.modules[type(rules).__module__]
+    twin = minatar.GAMES[module.__name__.rpartition(".")[2]]
+    expected = twin.constants | {
+        "channels": {name: i for i, name in enumerate(twin.channels)},
+        "action_map": list("nlurdf"),
+    }
+    for name, value in expected.items():
+        if (vars(module) | vars(rules))[name] != value:
+            raise NoTwin(f"MinAtar's {name} was changed")
+    ramping = bool(getattr(rules, "ramping", False))
+    return twin([int(key) for key in api.action_set], float(sticky.sticky_action_prob), ramping)
 
 
 def _require_own_methods(thing: Any) -> None:
