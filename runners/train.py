@@ -7,8 +7,12 @@ from runners.cli.flags import Parser, path_flag, run
 from runners.system import signals
 
 
-def main(argv: Sequence[str] | None = None, stops: Callable[..., bool] | None = None) -> int:
-    """`stops` may end the run after any iteration, as `tune` does to judge a trial early."""
+def main(
+    argv: Sequence[str] | None = None,
+    check: Callable[..., None] | None = None,
+    stops: Callable[..., bool] | None = None,
+) -> int:
+    """A cell of an experiment gives a `check` of its identity, and `stops` to pause early."""
     parser = Parser("train", __doc__)
     parser.add_config_flags()
     add = parser.flag
@@ -24,7 +28,8 @@ def main(argv: Sequence[str] | None = None, stops: Callable[..., bool] | None = 
     def body() -> int:
         from runners.run.lifecycle import Request, train
 
-        return train(Request(**vars(flags), command=["gimlet", "train", *parser.words]), stops)
+        command = ["gimlet", "train", *parser.words]
+        return train(Request(**vars(flags), command=command, check=check), stops)
 
     with signals.exiting_at_once():
         return run(body)

@@ -21,6 +21,7 @@ RECIPE = Recipe(
     arguments=[],
     seed=7,
     identity=Identity({}, {}, {}),
+    gimlet_source="",
     config_text="",
     modules={},
     originals={},

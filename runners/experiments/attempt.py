@@ -17,11 +17,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from runners.experiments.cells import Cell
+from runners.experiments.child import SAVE_SECONDS, edited
 
 MISTAKE = 2
 """The status of a failure that another attempt would only repeat."""
-SAVE_SECONDS = 120
-"""How long a cell may take to save before it is killed."""
 _ERROR_BYTES = 4000
 
 Variables = dict[str, str | None]
@@ -82,14 +81,23 @@ class Attempt:
         cell, recipe, cwd = job.cell, job.cell.recipe, job.working_folder
         folder, log = cwd / cell.path, cwd / cell.log
         arguments, own = recipe.arguments, [f"--seed={cell.seed}", f"--base_dir={folder}"]
-        heading, first_paths = f"# {time.strftime('%F %T')} on {self.status.host}", []
+        heading = f"# {time.strftime('%F %T')} on {self.status.host}"
+        order: dict[str, object] = {
+            "folder": str(folder),
+            "pause": cell.pause,
+            "first_paths": [],
+            "originals": recipe.originals,
+            "data": recipe.identity.data,
+            "gimlet": recipe.gimlet_source,
+        }
         # The originals are preferred, since a module may read other files that lie beside it.
-        if recipe.edited() or not cwd.is_dir():
+        if edited(recipe.originals) or not cwd.is_dir():
             copy = Path(self._files.enter_context(tempfile.TemporaryDirectory(prefix="gimlet-")))
             for name, data in {"config.gin": recipe.config_text.encode(), **recipe.modules}.items():
                 (copy / name).parent.mkdir(parents=True, exist_ok=True)
                 (copy / name).write_bytes(data)
-            arguments, first_paths = [f"--gin_files={copy / 'config.gin'}"], [str(copy)]
+            arguments = [f"--gin_files={copy / 'config.gin'}"]
+            order |= {"first_paths": [str(copy)], "originals": {}}
             cwd = cwd if cwd.is_dir() else copy
             heading += ", from copies of the files as they were checked"
         log.parent.mkdir(parents=True, exist_ok=True)
@@ -97,10 +105,10 @@ class Attempt:
         by_hand = shlex.join(["gimlet", "train", *recipe.arguments, *own])
         self._log.write(os.fsencode(f"{heading}\n$ {by_hand}\n"))
         self._log_start = self._log.tell()
-        order = json.dumps({"folder": str(folder), "first_paths": first_paths, "pause": cell.pause})
+        child = [sys.executable, "-m", "runners.experiments.child", json.dumps(order)]
         merged = {**os.environ, **variables}
         process = subprocess.Popen(
-            [sys.executable, "-m", "runners.experiments.child", order, *arguments, *own],
+            [*child, *arguments, *own],
             stdin=subprocess.PIPE,  # the child's lifeline
             stdout=self._log,
             stderr=self._log,

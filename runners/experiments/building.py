@@ -17,6 +17,7 @@ from runners.experiments.request import Choice, Request, axes, gin_files
 from runners.run import memory
 from runners.run.experiment import Experiment
 from runners.run.identity import identify
+from runners.run.provenance import gimlet_source
 
 _ONE_THREAD = "Runner.threads=1"
 
@@ -143,6 +144,7 @@ def _recipe(
         # The node that runs it may have another device than this machine took.
         config_text=f"{experiment.config_text}Runner.device = {runner.device!r}\n",
         identity=identify(experiment),
+        gimlet_source=gimlet_source(),
         modules=experiment.modules,
         originals={str(path): hashlib.sha256(text).hexdigest() for path, text in sources.items()},
         iterations=runner.num_iterations,

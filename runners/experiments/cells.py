@@ -1,19 +1,22 @@
 """A cell is one run of an experiment: a recipe, a seed and a folder."""
 
 import enum
-import hashlib
 import os
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from agents.errors import ConfigError, NonFiniteError, RunError
+from agents.errors import ConfigError, NonFiniteError
+from runners.config.changes import Change
 from runners.experiments.request import Choice, gin_files
 from runners.reporting.words import listed
 from runners.run.identity import Identity, stored_identity
+from runners.run.provenance import edits_in_clone
 from runners.storage.files import write_atomically
 from runners.storage.folder import RunFolder, busy, divergence_note, is_locked
+
+SCHEDULE = "Runner.schedule_iterations"
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,7 @@ class Recipe:
     arguments: list[str]
     seed: int
     identity: Identity
+    gimlet_source: str
     config_text: str
     modules: dict[str, bytes]
     originals: dict[str, str]
@@ -57,15 +61,14 @@ class Recipe:
     def name(self) -> str:
         return "+".join(Path(file).stem for file in gin_files(self.config))
 
-    def edited(self) -> str | None:
-        """One of its originals that is not, on this machine, what it was made from."""
-        for path, digest in self.originals.items():
-            try:
-                if hashlib.sha256(Path(path).read_bytes()).hexdigest() != digest:
-                    return path
-            except OSError:
-                return path
-        return None
+    def with_settings(self, settings: dict[str, str]) -> "Recipe":
+        bindings = [f"{key} = {text}" for key, text in settings.items()]
+        return replace(
+            self,
+            arguments=[*self.arguments, *(f"--gin_bindings={each}" for each in bindings)],
+            config_text=self.config_text + "".join(f"{each}\n" for each in bindings),
+            identity=replace(self.identity, settings=self.identity.settings | settings),
+        )
 
 
 class State(enum.StrEnum):
@@ -128,7 +131,7 @@ class Cell:
         done = folder.iterations_done()
         if not done and not folder.checkpoints.numbered():
             return  # it was killed as it began, and starts afresh
-        if changes := self.changes():
+        if changes := "".join(f"\n  {change}" for change in self._changes(folder)):
             raise ConfigError(
                 f"{self.path} holds a run with other settings, code or data:{changes}\nUndo the"
                 " change, or choose another --base_dir."
@@ -139,20 +142,10 @@ class Cell:
         elif is_locked(self.path):
             raise busy(self.path)
 
-    def changes(self) -> str:
-        """A line for each thing in which this cell is not the run that its folder holds."""
-        identity = self.recipe.identity
-        own = replace(identity, settings=identity.settings | {"Runner.seed": str(self.seed)})
-        changes = own.changes_since(stored_identity(RunFolder(self.path)))
-        return "".join(f"\n  {change}" for change in changes)
-
     def saved(self) -> tuple[int, int]:
         """The iteration and step of the newest sound checkpoint."""
-        try:
-            parts = RunFolder(self.path).checkpoints.read(["progress"], lambda _: None)
-        except RunError:
-            return 0, 0
-        return parts["progress"]["iteration"], parts["progress"]["step"]
+        progress = RunFolder(self.path).progress()
+        return progress.get("iteration", 0), progress.get("step", 0)
 
     def logged(self) -> tuple[int, int]:
         """Those of the last episode. They are fresher, but only good enough for the display."""
@@ -168,6 +161,16 @@ class Cell:
         steps = self.recipe.steps
         done = step / steps * self.recipe.iterations if steps else iteration
         return min(1.0, done / self.iterations)
+
+    def _changes(self, folder: RunFolder) -> list[Change]:
+        """Those for which `train` would refuse the folder."""
+        identity, record = self.recipe.identity, folder.require_record()
+        own = replace(identity, settings=identity.settings | {"Runner.seed": str(self.seed)})
+        changes = own.changes_since(stored_identity(folder))
+        # A run keeps the lengths of schedules that it began with.
+        if SCHEDULE in identity.defaults:
+            changes = [change for change in changes if change.key != SCHEDULE]
+        return changes + edits_in_clone(record)
 
 
 def kept_warnings(cells: Sequence[Cell]) -> list[str]:

@@ -1,5 +1,6 @@
 """The process that trains one cell: `runners.train`, tied to the process that started it."""
 
+import hashlib
 import json
 import os
 import signal
@@ -9,9 +10,23 @@ import time
 from pathlib import Path
 from typing import Any
 
+from agents.errors import ConfigError, RunError
 from runners import train
-from runners.experiments.attempt import SAVE_SECONDS
 from runners.storage.folder import is_locked
+
+SAVE_SECONDS = 120
+"""How long a cell may take to save before it is killed."""
+
+
+def edited(originals: dict[str, str]) -> str | None:
+    """One of these files that no longer has its SHA-256."""
+    for path, digest in originals.items():
+        try:
+            if hashlib.sha256(Path(path).read_bytes()).hexdigest() != digest:
+                return path
+        except OSError:
+            return path
+    return None
 
 
 def _end_with_parent(lifeline: int) -> None:
@@ -32,10 +47,24 @@ def main() -> int:
         time.sleep(0.25)  # an attempt that lost its parent is still saving
     sys.path[:0] = order["first_paths"]
 
+    def check(identity: Any) -> None:
+        from runners.run.provenance import gimlet_source
+
+        if path := edited(order["originals"]):  # the next attempt takes the copies
+            raise RunError(f"{path} was edited while this cell was starting.")
+        changed = [name for name, mark in order["data"].items() if identity.data.get(name) != mark]
+        if gimlet_source() != order["gimlet"]:
+            changed.append("Gimlet's source")
+        if changed:
+            raise ConfigError(
+                f"{changed[0]} is not here what it was when the command started. Undo the change,"
+                " or choose another --base_dir."
+            )
+
     def pauses(row: dict[str, Any], _: object) -> bool:
         return bool(row["iteration"] + 1 >= order["pause"])
 
-    return train.main(arguments, pauses if order["pause"] else None)
+    return train.main(arguments, check, pauses if order["pause"] else None)
 
 
 if __name__ == "__main__":

@@ -12,8 +12,9 @@ from pathlib import Path
 
 from agents.errors import ConfigError, RunError
 from runners.experiments import display, resources
-from runners.experiments.attempt import MISTAKE, SAVE_SECONDS, Attempt, Job, Status
+from runners.experiments.attempt import MISTAKE, Attempt, Job, Status
 from runners.experiments.cells import Cell, Recipe, State
+from runners.experiments.child import SAVE_SECONDS
 from runners.experiments.cluster import Cluster, RemoteAttempt
 from runners.experiments.hparams import HParams
 from runners.experiments.local import Local
@@ -171,8 +172,6 @@ class Launcher:
         cell.fraction = cell.share(*saved)
         if code == 0 and saved[0] < cell.iterations:
             code, error = 1, "Its process exited before the run had finished."
-        elif code == 0 and (changes := cell.changes()):
-            code, error = MISTAKE, f"It did not train on what was checked. Remove it.{changes}"
         if code == 0:
             cell.state, cell.fraction, cell.error = State.DONE, 1.0, ""
         elif stop:

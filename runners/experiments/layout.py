@@ -4,17 +4,15 @@ import functools
 import hashlib
 import json
 import re
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Sequence
 from pathlib import Path
 
-from runners import __version__
 from runners.config.changes import FREE
 from runners.experiments.cells import Cell, Recipe, State
 from runners.run.identity import stored_identity
+from runners.storage import migrate
 from runners.storage.files import write_atomically
 from runners.storage.folder import RunFolder, divergence_note
-from runners.storage.released import is_released_arm
-from runners.system.paths import PACKAGES, ROOT
 
 _MAX_NAME_BYTES = 200
 
@@ -35,6 +33,22 @@ def _own_name(text: str, owner: Hashable, owners: dict[str, Hashable]) -> str:
     return f"{name}-{hashlib.sha256(ascii(owner).encode()).hexdigest()[:8]}"
 
 
+@functools.cache
+def _old_run(shelf: Path) -> RunFolder | None:
+    runs = (RunFolder(record.parent) for record in sorted(shelf.glob("seed*/run.json")))
+    return next((run for run in runs if migrate.is_old(run.record())), None)
+
+
+def _cell(recipe: Recipe, seed: int, name: str, base_dir: Path, pause: int | None = None) -> Cell:
+    """Beside an earlier release's runs, every seed has the lengths that those began with."""
+    path = base_dir / name
+    if old := _old_run(path.parent):
+        stored, now = old.settings(), recipe.identity.settings
+        keys = migrate.lengths(old.require_record(), stored, lambda k: now.get(k, "").strip("'"))
+        recipe = recipe.with_settings({key: stored[key] for key in keys})
+    return Cell(recipe, seed, name, path, pause)
+
+
 def grid(recipes: Sequence[Recipe], seeds: Sequence[int], base_dir: Path) -> list[Cell]:
     """A sweep's cells, seed by seed, so that one that is half done has results for every arm."""
     arms: dict[str, Hashable] = {}
@@ -48,7 +62,7 @@ def grid(recipes: Sequence[Recipe], seeds: Sequence[int], base_dir: Path) -> lis
             arm = _own_name(",".join([recipe.name, *values]), (recipe.config, *choices), arms)
             number = recipe.seed if seed is None else seed
             name = f"{arm}/{_own_name(recipe.game, recipe.game, games)}/seed{number}"
-            cells.append(Cell(recipe, number, name, base_dir / name))
+            cells.append(_cell(recipe, number, name, base_dir))
     return cells
 
 
@@ -66,18 +80,8 @@ def traits(recipe: Recipe) -> dict[str, str]:
 
 
 def fingerprint(recipe: Recipe) -> str:
-    return _digest([_gimlet(), *sorted(traits(recipe).items())])[:10]
-
-
-@functools.cache
-def _gimlet() -> str:
-    """Its source stands for its version, since an idea may be an edit in a clone."""
-    files = sorted(file for package in PACKAGES for file in (ROOT / package).rglob("*.py"))
-    return _digest([__version__, *(file.read_bytes() for file in files)])
-
-
-def _digest(parts: Iterable[object]) -> str:
-    return hashlib.sha256(ascii(list(parts)).encode()).hexdigest()
+    text = ascii([recipe.gimlet_source, *sorted(traits(recipe).items())])
+    return hashlib.sha256(text.encode()).hexdigest()[:10]
 
 
 class Library:
@@ -110,7 +114,7 @@ class Library:
 
     def cell(self, recipe: Recipe, shelf: str, seed: int, pause: int | None = None) -> Cell:
         name = f"{shelf}/seed{seed}"
-        cell = Cell(recipe, seed, name, self.base_dir / name, pause)
+        cell = _cell(recipe, seed, name, self.base_dir, pause)
         if divergence_note(cell.path).exists():
             cell.state = State.DIVERGED
         else:
@@ -123,7 +127,7 @@ class Library:
         for arm in sorted({*self._arms.values()} - {*self._taken.values()}):
             shelf = self.base_dir / arm / _folder_name(recipe.game)
             record = min(shelf.glob("seed*/run.json"), default=None)
-            if record is None or not is_released_arm(arm, record.parent, recipe.iterations):
+            if record is None or not migrate.is_released_arm(arm, record.parent, recipe.iterations):
                 continue
             stored, now = stored_identity(RunFolder(record.parent)), recipe.identity
             changed = {change.key for change in now.changes_since(stored)} - {"Runner.seed"}

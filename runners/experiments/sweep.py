@@ -3,10 +3,11 @@
 import shlex
 from collections.abc import Sequence
 
-from agents.errors import RunError
+from agents.errors import ConfigError, RunError
 from runners.experiments import display, launcher, layout, planning, resources
-from runners.experiments.cells import Cell, State, kept_warnings
+from runners.experiments.cells import SCHEDULE, Cell, State, kept_warnings
 from runners.experiments.request import Request
+from runners.storage.folder import RunFolder
 from runners.system.messages import say, warn
 
 
@@ -18,6 +19,7 @@ def sweep(request: Request) -> int:
         cells = layout.grid(recipes, request.seeds, request.base_dir)
         for cell in cells:
             cell.take_stock()
+        _refuse_mixed_schedules(cells)
         planning.pass_on_messages(recipes)
         missing = [cell for cell in cells if cell.state is not State.DONE]
         if request.dry_run:
@@ -38,6 +40,20 @@ def sweep(request: Request) -> int:
     report = shlex.join(["gimlet", "report", str(folder), f"--out={folder / 'report'}"])
     say(f"Every cell is {'' if missing else 'already '}finished. To compare them: {report}")
     return 0
+
+
+def _refuse_mixed_schedules(cells: Sequence[Cell]) -> None:
+    """A run that is extended keeps its schedules, and a new one beside it would get longer ones."""
+    fresh = [cell for cell in cells if not cell.fraction]
+    for cell in cells:
+        if not (fresh and cell.fraction):
+            continue
+        kept = RunFolder(cell.path).settings().get(SCHEDULE, "None")
+        if kept not in ("None", cell.recipe.identity.settings.get(SCHEDULE)):
+            raise ConfigError(
+                f"{cell.name} keeps the schedules that it began with, and {fresh[0].name} would"
+                f" get others. Bind {SCHEDULE} = {kept}, or choose another --base_dir."
+            )
 
 
 def _list(cells: Sequence[Cell], missing: Sequence[Cell], request: Request) -> None:

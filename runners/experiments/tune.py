@@ -11,12 +11,12 @@ import numpy as np
 from agents.errors import ConfigError, RunError
 from runners.experiments import launcher, planning, search
 from runners.experiments.cells import Cell, Recipe, State, kept_warnings
+from runners.experiments.child import edited
 from runners.experiments.layout import Library, fingerprint
 from runners.experiments.request import Request
 from runners.experiments.trials import Returns, Stage, Trial, Trials
 from runners.reporting import formats, runs, scores
 from runners.reporting.words import counted, listed
-from runners.run.identity import Identity
 from runners.storage.outputs import Outputs
 from runners.system.messages import say, warn
 
@@ -186,9 +186,10 @@ class _Tuner:
 
     def _recipes(self, trial: Trial) -> list[Recipe]:
         if trial.number not in self._built:
-            self._refuse_edit(next(filter(None, map(Recipe.edited, self._sample)), None))
+            for recipe in self._sample:
+                self._refuse_edit(edited(recipe.originals))
             recipes = self._built[trial.number] = self._build(trial.point)
-            self._refuse_edit(_other_data(recipes[0].identity, self._sample[0].identity))
+            self._refuse_edit(_other_input(recipes[0], self._sample[0]))
             trial.shelves = [self._library.shelf(r, f"trial{trial.number}") for r in recipes]
         return self._built[trial.number]
 
@@ -205,10 +206,13 @@ class _Tuner:
         return list(self._builder(request))
 
 
-def _other_data(now: Identity, first: Identity) -> str | None:
-    """A name under which the data is not what it was. A search may try several datasets."""
-    shared = (name for name in now.data if now.settings.get(name) == first.settings.get(name))
-    return next((n for n in shared if first.data.get(n, now.data[n]) != now.data[n]), None)
+def _other_input(recipe: Recipe, first: Recipe) -> str | None:
+    """What, besides the user's files, is not as it was. A search may try several datasets."""
+    now, then = recipe.identity, first.identity
+    for name in now.data.keys() & then.data.keys():
+        if now.settings.get(name) == then.settings.get(name) and now.data[name] != then.data[name]:
+            return name
+    return None if recipe.gimlet_source == first.gimlet_source else "Gimlet's source"
 
 
 def _score(cell: Cell) -> float | None:

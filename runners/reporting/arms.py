@@ -44,8 +44,15 @@ def group(runs: Sequence[Run], cautions: list[str]) -> list[Arm]:
     """The arms, in the order of their labels. No two runs of an arm repeat each other."""
     by_id = {run.id: run for run in runs}
     alike: dict[frozenset[tuple[str, str]], Arm] = {}
+    sources = defaultdict(set)
+    for run in runs:
+        if run.clone:
+            sources[run.clone.commit].add(run.clone.source)
     for run in runs:
         settings = dict(run.settings)
+        # Other source on the same commit is an idea that was edited into a clone.
+        if run.clone and len(sources[run.clone.commit]) > 1:
+            settings[f"{MODULE}Gimlet"] = run.clone.source
         if settings.get(_ENVIRONMENT) in _CHOSEN_BY_GAME:
             del settings[_ENVIRONMENT]
         if run.init_from:

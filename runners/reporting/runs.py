@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,6 +30,13 @@ QUESTIONS = "questions"
 _LARGEST = 1e100  # sums and axis limits overflow long before infinity
 
 
+class Clone(NamedTuple):
+    """The commit of the clone of Gimlet that trained a run, and a hash of its source."""
+
+    commit: str
+    source: str
+
+
 @dataclass(frozen=True, eq=False)
 class Run:
     """One run.
@@ -50,6 +57,7 @@ class Run:
     config_name: str
     settings: dict[str, str]
     circumstances: dict[str, str]
+    clone: Clone | None
     init_from: str | None
     init_path: Path | None
     warnings: list[str]
@@ -158,6 +166,7 @@ def _read(folder: RunFolder) -> Run:
         config_name=printable("+".join(file.stem for file in files) or record["agent"]),
         settings=_defining_settings(identity, record),
         circumstances=_circumstances(record),
+        clone=_clone(record),
         init_from=str(record["init_from"]) if record.get("init_from") else None,
         init_path=next(reversed(_flag(command, "--init_from")), None),
         warnings=list(map(printable, folder.warnings())),
@@ -210,6 +219,11 @@ def _defining_settings(identity: Identity, record: dict[str, Any]) -> dict[str, 
     if changes:
         found[CHANGED] = printable("; ".join(changes))
     return found
+
+
+def _clone(record: dict[str, Any]) -> Clone | None:
+    commit, source = record.get("gimlet_commit"), record.get("versions", {}).get("gimlet_source")
+    return Clone(commit.removesuffix("-dirty"), printable(source)) if commit and source else None
 
 
 def _circumstances(record: dict[str, Any]) -> dict[str, str]:

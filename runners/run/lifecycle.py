@@ -2,7 +2,7 @@
 
 import contextlib
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -28,7 +28,7 @@ from runners.system.messages import note, say, warn, warnings_to
 
 @dataclass
 class Request:
-    """The flags of `runners.train`."""
+    """The flags of `runners.train`. `check` may refuse the run before anything is written."""
 
     gin_files: Sequence[str]
     gin_bindings: Sequence[str] = ()
@@ -41,6 +41,7 @@ class Request:
     accept_changes: bool = False
     trust_code: bool = False
     command: Sequence[str] = ()
+    check: Callable[[Identity], None] | None = None
 
 
 def train(request: Request, stops: Watcher | None = None) -> int:
@@ -67,6 +68,8 @@ def train_config(config: Config, request: Request, stops: Watcher | None = None)
         origin = _initialise(experiment, request, folder, record)
     identity = identify(experiment)
     config.code.sealed = True
+    if request.check:
+        request.check(identity)
     experiment.warnings += memory.check(experiment, resuming=record is not None)
     if experiment.task.offline and record is None:
         experiment.learned = Dataset(experiment).learned

@@ -56,7 +56,7 @@ def changed_source(record: dict[str, Any]) -> list[Change]:
     )
 
 
-def _edits_in_clone(record: dict[str, Any]) -> list[Change]:
+def edits_in_clone(record: dict[str, Any]) -> list[Change]:
     """Other source on the same commit is the user's code. On another, it is an upgrade."""
     if not (changes := changed_source(record)) or not record.get("gimlet_commit"):
         return []
@@ -119,7 +119,7 @@ def check_changes(
     """Refuses a run that is not the stored one, but for changes that may be and are accepted."""
     changes = identity.changes_since(stored_identity(folder))
     unsafe = [change.key for change in changes if not _is_safe(change, experiment)]
-    changes += _edits_in_clone(folder.require_record())
+    changes += edits_in_clone(folder.require_record())
     if not changes or (accepted and not unsafe):
         return changes
     kinds = (_KINDS.get(change.key.partition(".")[0], "settings") for change in changes)

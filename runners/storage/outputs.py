@@ -12,7 +12,7 @@ from pathlib import Path
 
 from agents.errors import ConfigError, RunError
 from runners.storage.files import PARTIAL, write_atomically, write_synced
-from runners.storage.released import released_outputs
+from runners.storage.migrate import released_outputs
 from runners.system import signals
 
 

@@ -271,3 +271,27 @@ def test_checking_a_grid_prints_none_of_tensorflows_lines(tmp_path):
     command = [sys.executable, "-m", "runners.sweep", *flags]
     result = subprocess.run(command, capture_output=True, text=True, cwd=ROOT)
     assert (result.returncode, result.stderr) == (0, "")
+
+
+@pytest.mark.slow
+def test_a_longer_sweep_gives_all_seeds_one_schedule(start, work):
+    (work / "tiny.gin").write_text(TINY + "DQNAgent.epsilon_decay_period = '50%'")
+    flags = ["--configs=tiny.gin", "--base_dir=out"]
+    start(*flags, "--seeds=0", "--gin_bindings=Runner.num_iterations=1").finish(0)
+    assert "Bind Runner.schedule_iterations = 1" in start(*flags, "--seeds=0,1").finish(2)[1]
+    start(*flags, "--seeds=0").finish(0)
+    assert saved_step(work / "out/tiny/CartPole-v0/seed0") == 900
+
+
+@pytest.mark.slow
+def test_a_cell_does_not_train_on_data_that_changed_after_the_check(start, work):
+    (work / "map.txt").write_text("old")
+    flags = ["--configs=own/mine.gin", "--gin_bindings=Runner.data_files=['map.txt']"]
+    (work / "hold").touch()
+    sweep = start(*flags, "--seeds=0,1", "--workers=1", "--base_dir=out")
+    held(sweep, work, 1)
+    (work / "map.txt").write_text("new")
+    (work / "hold").unlink()
+    assert "map.txt is not here what it was" in sweep.finish(1)[1]
+    assert [path.name for path in work.glob("out/mine/gated/*/")] == ["seed0"]
+    assert "data.map.txt" in start(*flags, "--seeds=0", "--base_dir=out").finish(2)[1]

@@ -6,15 +6,17 @@ import pytest
 
 from runners.experiments import layout
 from runners.run.identity import Identity
+from runners.storage.migrate import ADDED
 from tests.synthetic_runs import RECIPE
 
 SETTINGS = {"DQNAgent.gamma": "0.99", "Runner.num_iterations": "10", "Runner.seed": "0"}
+SINCE = {key: text for key, text in ADDED.items() if key.startswith(("Runner.", "DQNAgent."))}
 CODE = {"idea.py": hashlib.sha256(b"").hexdigest()}
 RELEASED = "a-4d6c56de32"  # as the release names the arm of these settings and this code
 
 
 def recipe(settings=None, code=CODE, data=None, **changes):
-    identity = Identity(SETTINGS | (settings or {}), code, data or {})
+    identity = Identity(SINCE | SETTINGS | (settings or {}), code, data or {})
     return dataclasses.replace(RECIPE, identity=identity, **changes)
 
 
@@ -46,13 +48,21 @@ def goes_on(tmp_path):
     return goes_on
 
 
-def test_the_releases_runs_go_on_until_gimlet_is_edited(goes_on, monkeypatch):
+def test_the_releases_runs_go_on_until_gimlet_is_edited(goes_on):
     assert goes_on(recipe()) and goes_on(recipe())
-    monkeypatch.setattr(layout, "_gimlet", lambda: "edited")
-    assert not goes_on(recipe())
+    assert not goes_on(recipe(gimlet_source="edited"))
 
 
 def test_the_releases_runs_serve_no_other_question(goes_on):
     assert not goes_on(recipe(), recipe({"DQNAgent.gamma": "0.9"}))
     assert not goes_on(recipe(iterations=30))
     assert not goes_on(recipe(code=CODE | {"helper.py": "b" * 64}))
+
+
+def test_a_new_seed_has_the_lengths_of_the_releases_seeds(tmp_path):
+    run = tmp_path / "a/Pong/seed0"
+    run.mkdir(parents=True)
+    (run / "config.gin").write_text("PeriodicResetAgent.period = 40000\n")
+    (run / "run.json").write_text('{"format_version": 2}')
+    (cell,) = layout.grid([recipe({"PeriodicResetAgent.period": "'25%'"})], [1], tmp_path)
+    assert cell.recipe.arguments == ["--gin_bindings=PeriodicResetAgent.period = 40000"]

@@ -83,6 +83,14 @@ def test_an_edited_module_is_another_arm(add, report):
     assert sizes(report()) == {"base, mine.py aaaaaa": 2, "base, mine.py bbbbbb": 1}
 
 
+def test_an_edit_in_a_clone_is_another_arm_but_an_upgrade_is_not(add, report):
+    add(gimlet_commit="a", versions={"gimlet_source": "1"})
+    add(gimlet_commit="b", versions={"gimlet_source": "2"}, seed=1)
+    assert sizes(report()) == {"base": 2}
+    add(gimlet_commit="b-dirty", versions={"gimlet_source": "3"}, seed=1)
+    assert sizes(report()) == {"base": 1, "base, Gimlet 2": 1, "base, Gimlet 3": 1}
+
+
 def test_other_data_is_another_arm(add, report):
     add(data={"Runner.dataset": "a" * 64})
     add(data={"Runner.dataset": "b" * 64}, seed=1)
