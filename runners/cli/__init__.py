@@ -10,7 +10,7 @@ COMMANDS = {
     "train": "train an agent, or resume its run",
     "evaluate": "play a run's policy, in a window or into a video",
     "check": "check in a minute that a variant is sound",
-    "sweep": "train a grid of configs, games and seeds on Ray",
+    "sweep": "train a grid of configs, games and seeds",
     "report": "compare runs, in a page and in tables",
     "compare": "train seeds until it is known whether an idea helps",
     "tune": "search gin parameters, and score the choice on fresh seeds",
