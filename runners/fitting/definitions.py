@@ -65,9 +65,10 @@ class _Pickler(cloudpickle.Pickler):
             return type(value), (value.func,), {"attrname": value.attrname}
         if not callable(value):
             return NotImplemented
+        name = str(getattr(value, "__name__", ""))
         for module in (random, np.random):  # `from random import choice` needs the run's generator
-            if getattr(module, str(getattr(value, "__name__", "")), None) is value:
-                return getattr, (module, value.__name__)
+            if getattr(module, name, None) is value:
+                return getattr, (module, name)
         if isinstance(value, tf.types.experimental.PolymorphicFunction):  # without its traces
             options = {"input_signature": value.input_signature, "jit_compile": value._jit_compile}
             return functools.partial(tf.function, **options), (value.python_function,)

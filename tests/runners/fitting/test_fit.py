@@ -81,6 +81,7 @@ def test_another_process_opens_a_run_whose_code_is_in_no_module(tmp_path):
     assert outcome(tmp_path / "b") == outcome(tmp_path / "a")
 
 
+@pytest.mark.slow
 def test_each_call_trains_the_definitions_as_they_are_then(tmp_path, monkeypatch):
     class Job(gymnasium.Env):
         observation_space = gymnasium.spaces.Box(0, 1, (1,))
