@@ -6,12 +6,16 @@ from typing import Any
 
 import gymnasium
 import numpy as np
+import tensorflow as tf
 from gymnasium.envs import classic_control
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
+from agents.errors import ConfigError
 from runners.environments.minatar import MinAtar
 from runners.environments.tensor import classic, minatar
+from runners.environments.tensor.adapter import OneCopy
 from runners.environments.tensor.base import TensorEnvironment
+from runners.environments.tensor.traces import copies_are_independent
 
 _CLASSIC = {
     classic_control.CartPoleEnv: classic.CartPole,
@@ -38,6 +42,8 @@ def twin_of(env: gymnasium.Env) -> tuple[TensorEnvironment, int | None]:
         twin = _classic(game)
     elif type(game) is MinAtar:
         twin = _minatar(game)
+    elif isinstance(game, OneCopy):
+        twin = _users(game)
     else:
         raise NoTwin(f"{game.spec.id if game.spec else type(game).__name__} has no tensor twin")
     _require_own_methods(game)
@@ -76,10 +82,26 @@ def _minatar(env: MinAtar) -> TensorEnvironment:
     return twin([int(key) for key in api.action_set], float(sticky.sticky_action_prob), ramping)
 
 
+def _users(game: OneCopy) -> TensorEnvironment:
+    """A subclass may add to it, such as a `render`."""
+    name = type(game).__name__
+    for method in ("reset", "step"):
+        if getattr(type(game), method) is not getattr(OneCopy, method):
+            raise NoTwin(f"{name}.{method} runs in Python")
+    game.require_unchanged()
+    try:
+        independent = copies_are_independent(game.tensors, game.traces)
+    except (ConfigError, ValueError, tf.errors.InvalidArgumentError) as error:
+        raise NoTwin(f"{name} works for one copy, and fails for several") from error
+    if not independent:
+        raise NoTwin(f"the copies of {name} in a batch affect one another")
+    return game.tensors
+
+
 def _require_own_methods(thing: Any) -> None:
     """Refuses an object with a method that was replaced, in it or in its class."""
     cls = type(thing)
-    source = sys.modules[cls.__module__].__file__
     for name, method in inspect.getmembers(cls, inspect.isfunction):
-        if name in vars(thing) or (name in vars(cls) and method.__code__.co_filename != source):
+        foreign = name in vars(cls) and method.__globals__.get("__name__") != cls.__module__
+        if foreign or name in vars(thing):
             raise NoTwin(f"{cls.__name__}.{name} was replaced, and runs in Python")

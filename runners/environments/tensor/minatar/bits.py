@@ -63,4 +63,4 @@ def board(lines: tf.Tensor, rows: tf.Tensor | int) -> tf.Tensor:
 def picture(boards: list[tf.Tensor]) -> tf.Tensor:
     """A channel for each board. -> uint8 [N, 10, 10, channels]."""
     lines = tf.stack(boards, axis=-1)[:, :, None]
-    return tf.cast(meet(lines, 1 << PLACES[:, None]), tf.uint8)
+    return tf.cast(tf.bitwise.right_shift(lines, PLACES[:, None]) & 1, tf.uint8)
