@@ -128,16 +128,16 @@ def create_agent(
       variants: more subclasses of the same family, stacked on it.
     """
     _refuse_foreign_settings(task, agent)
-    notes: list[str] = []
+    refusals: list[str] = []
     try:
-        with coming_from(task.observation_space, notes.append):
+        with coming_from(task.observation_space, refusals.append):
             instance = _construct(stack(agent, variants), task)
     except ObservationError as error:
         raise task.mismatch(str(error).splitlines()[0]) from None
     except (HeadError, ImageError, LayoutError, ReplayError) as error:
         raise ConfigError(str(error)) from None
-    for message in notes:
-        instance.warn(message)
+    for message in refusals:
+        instance.refuse(message)
     try:
         instance.build()
     except ReplayError as error:

@@ -25,9 +25,12 @@ class ImageError(ValueError):
 
 
 @contextlib.contextmanager
-def coming_from(space: Any, warn: Callable[[str], None]) -> Iterator[None]:
-    """Networks that are built within this take observations of the `Box` `space`."""
-    token = _source.set((space, warn))
+def coming_from(space: Any, refuse: Callable[[str], None]) -> Iterator[None]:
+    """Networks that are built within this take observations of the `Box` `space`.
+
+    `refuse` may return, for a stored run, which then goes on as it began.
+    """
+    token = _source.set((space, refuse))
     try:
         yield
     finally:
@@ -68,7 +71,7 @@ class Images:
 
     def white(self, images: Any) -> float:
         """What the Keras tensor `images` must be divided by, to lie within [-1, 1]."""
-        space, warn = _source.get((None, print))
+        space, refuse = _source.get((None, print))
         if self.pixel_max or space is None:
             return self.pixel_max or 255.0
         layer = images._keras_history.operation
@@ -78,9 +81,9 @@ class Images:
         largest = float(max(np.abs(bound.astype(float)).max() for bound in (space.low, space.high)))
         if not isinstance(layer, keras.layers.InputLayer | keras.layers.Identity | Part):
             if largest != 255:
-                warn(
-                    f"The pixels go up to {largest:g}, but pass through your own layers. After"
-                    " those, white is taken to be 255. Bind Images.pixel_max to say what it is."
+                refuse(
+                    f"The pixels go up to {largest:g}, but pass through your own layers before a"
+                    " shipped torso. Bind Images.pixel_max to what white is after those layers."
                 )
             return 255.0
         if not 0 < largest <= _LARGEST_PIXEL:

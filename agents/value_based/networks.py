@@ -55,7 +55,7 @@ class Networks(OffPolicyAgent):
 
     def new_network(self) -> keras.Model:
         """One more like the online network, with weights of its own."""
-        with computing_in(self._precision), coming_from(self.task.observation_space, self.warn):
+        with computing_in(self._precision), coming_from(self.task.observation_space, self.refuse):
             return self._create_network(self._factory)
 
     def add_target(self, network: keras.Layer, target: keras.Layer) -> None:

@@ -65,9 +65,11 @@ def test_pixels_with_no_bound_need_the_setting(high):
     assert agent_for(spaces.Box(0, high, (20, 20, 3))).online_network.layers[1].factor == 0.25
 
 
-def test_pixels_that_the_user_has_scaled_are_left_to_the_user_with_a_warning():
-    scale = keras.layers.Rescaling(255)
-    agent = agent_for(spaces.Box(0, 1, (20, 20, 3)), lambda x: nature_torso(scale(x)))
+def test_white_after_a_users_layers_needs_the_setting_but_a_stored_run_goes_on():
+    scale, space = keras.layers.Rescaling(255), spaces.Box(0, 1, (20, 20, 3))
+    with pytest.raises(ConfigError, match="Bind Images.pixel_max"):
+        agent_for(space, lambda x: nature_torso(scale(x)))
+    agent = create_agent(Task(space, spaces.Discrete(2), strict=False))
     assert "Bind Images.pixel_max" in agent.notes[0]
     np.testing.assert_allclose(
         agent.online_network(keras.ops.cast(PIXELS / 255, "float32")),
