@@ -44,6 +44,7 @@ FAMILIES = chaos.RUNS | {
 """The bindings that make each config brief."""
 WORKLOADS = {"pong_every_step": 210, "pong": 400, "cartpole": 8000}
 """The steps that each one times at a scale of 1, the most telling first."""
+_ROOM_TO_EXTEND = "Runner.schedule_iterations = 4"
 _NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
 
 
@@ -69,7 +70,7 @@ class Trial:
         return max(self.deadline - time.monotonic(), 0)
 
     def _start(self, config: str, name: str, *bindings: str, **options: Any) -> Command:
-        every = (*chaos.SHARED, *FAMILIES[config], *bindings)
+        every = (*chaos.SHARED, _ROOM_TO_EXTEND, *FAMILIES[config], *bindings)
         return Command("train", train_flags([config], self.base / name, *every), **options)
 
     def _finish(self, command: Command) -> None:

@@ -177,10 +177,10 @@ def against_checkout(other: Path, workloads: Sequence[str], rounds: int) -> None
     print_heading("Workload", "This checkout", str(other), "Ratio", "Each round")
     for workload in workloads:
         for name in (name for name in OURS if runs(name, workload)):
-            arguments = (config_of(workload), *OURS[name])
+            config, bindings = config_of(workload), OURS[name]
             medians, ratios = race(
-                {"this": partial(time_checkout, ROOT, *arguments)},
-                {"other": partial(time_checkout, other, *arguments)},
+                {"this": partial(time_checkout, ROOT, config, *bindings)},
+                {"other": partial(time_checkout, other, config, *bindings)},
                 rounds,
             )
             speeds = (f"{speed:,.1f}" for speed in medians.values())
