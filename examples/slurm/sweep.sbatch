@@ -39,7 +39,7 @@ trap 'kill -TERM "${steps[@]}" 2>/dev/null' EXIT
 # Unlike `ray start`, this asks no cloud service where it is.
 start_node() {
   srun --nodes=1 --ntasks=1 --cpus-per-task="$cpus" --nodelist="$1" \
-    python -m runners.experiments.node --host="$1" "${share[@]}" "${@:2}" &
+    python -m runners.experiments.node "${share[@]}" "${@:2}" &
   steps+=($!)
 }
 

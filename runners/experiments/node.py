@@ -71,7 +71,7 @@ def _end_ray() -> None:
 def main() -> None:
     parser = argparse.ArgumentParser("python -m runners.experiments.node", description=__doc__)
     add = parser.add_argument
-    add("--host", type=socket.gethostbyname, required=True, help="how others reach this machine")
+    add("--host", type=socket.gethostbyname, help="its address (default: as `ray start` finds it)")
     add("--port", type=int, help="for the head (default: a free one)")
     add("--join", metavar="HOST:PORT", help="the head, for every other node")
     add("--cores", type=int, help="default: all")
@@ -80,7 +80,7 @@ def main() -> None:
     flags = parser.parse_args()
     if not os.environ.get("RAY_AUTH_TOKEN"):
         parser.error("set RAY_AUTH_TOKEN, or whoever reaches this node can run code as you")
-    keep_private(flags.host)
+    keep_private(flags.host or "")
     os.environ.update(_VARIABLES)
     parent = "/tmp" if len(os.fsencode(tempfile.gettempdir())) > _LONGEST_TEMP_DIR else None
     with (

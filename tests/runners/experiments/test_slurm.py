@@ -74,7 +74,9 @@ def test_the_sweep_job_starts_ray_on_each_node_with_the_jobs_share(submit, tmp_p
     (tmp_path / "finish").touch()
     process.wait(120)
     head, other = (tmp_path / "steps").read_text().splitlines()
-    assert "--nodelist=one " in head and "--host=one " in head and "--port=20042" in head
+    assert (
+        "--nodelist=one " in head and "runners.experiments.node " in head and "--port=20042" in head
+    )
     assert "--nodelist=two " in other and "--join=one:20042" in other
     assert f"--cores=16 --gpus=0 --memory={2**30} " in other
     assert "--ray_address=one:20042" in (tmp_path / "arguments").read_text()
