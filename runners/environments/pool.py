@@ -87,11 +87,16 @@ class _Infos(Sequence[Any]):
         return iter(self._items)
 
 
+def _forkable(make: Callable[[], gymnasium.Env]) -> bool:
+    with make() as env:
+        return getattr(env.unwrapped, "forkable", True)
+
+
 class EnvironmentPool:
     """Environment i is seeded by `seed_path` and i, so `workers` never changes a result.
 
     Call `reset` or `set_state` before the first step. This process is one of the `workers`, unless
-    `overlap` keeps it free for other work.
+    `overlap` keeps it free for other work. A game that is not `forkable` stays in this process.
     """
 
     def __init__(
@@ -109,6 +114,8 @@ class EnvironmentPool:
         self.steps = 0
         self.inexact: list[int] = []
         """The environments that the last `set_state` had to give a new episode."""
+        if (min(workers, size) > 1 or overlap) and not _forkable(make):
+            workers, overlap = 1, False
         self._count = min(workers, size)
         make_player = partial(
             Player, make, seed_path, max_steps=max_steps, learned=learned, frozen=frozen

@@ -22,11 +22,7 @@ def as_gymnasium(cls: type[TensorEnvironment]) -> type[gymnasium.Env]:
 
 
 class OneCopy(gymnasium.Env):
-    """Plays one copy of `tensors`, with draws from `np_random`.
-
-    Attributes:
-      state: the copy's, as tensors of [1, ...].
-    """
+    """Plays one copy of `tensors`, with draws from `np_random`."""
 
     forkable = False  # TensorFlow hangs in a forked worker
     _make: ClassVar[Callable[..., TensorEnvironment]]
@@ -46,14 +42,18 @@ class OneCopy(gymnasium.Env):
     ) -> tuple[np.ndarray, dict[str, Any]]:
         super().reset(seed=seed)
         self.require_unchanged()
-        self.state, observations = self.traces.reset(self._draw())
-        return observations.numpy()[0], {}
+        observations, *self._state = self.traces.reset([self._draw()])
+        return observations[0], {}
 
     def step(self, action: int) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
-        actions = tf.constant(np.array([action], np.int32))
-        self.state, *results = self.traces.step(self.state, actions, self._draw())
-        observation, reward, terminated = (each.numpy()[0] for each in results)
-        return observation, float(reward), bool(terminated), False, {}
+        inputs = [np.array([action], np.int32), self._draw(), *self._state]
+        rewards, terminated, observations, *self._state = self.traces.step(inputs)
+        return observations[0], float(rewards[0]), bool(terminated[0]), False, {}
+
+    @property
+    def state(self) -> Any:
+        """The copy's own, as arrays without the first axis. It is for a subclass's `render`."""
+        return tf.nest.pack_sequence_as(self.traces.structure, [part[0] for part in self._state])
 
     def require_unchanged(self) -> None:
         for name, value in vars(self.tensors).items():
@@ -64,5 +64,5 @@ class OneCopy(gymnasium.Env):
                     " setting to the constructor."
                 )
 
-    def _draw(self) -> tf.Tensor:
-        return tf.constant(self.np_random.random((1, self.tensors.draws), np.float32))
+    def _draw(self) -> np.ndarray:
+        return self.np_random.random((1, self.tensors.draws), np.float32)

@@ -82,8 +82,7 @@ class Acrobot(_Classic):
     draws = 4
 
     def reset(self, random: tf.Tensor) -> tf.Tensor:
-        rounded = tf.cast(_uniform(random, -0.1, 0.1), tf.float32)  # as the real game does
-        return tf.cast(rounded, tf.float64)
+        return _uniform(random, -0.1, 0.1)
 
     def step(
         self, state: tf.Tensor, actions: tf.Tensor, random: tf.Tensor

@@ -8,17 +8,19 @@ import tensorflow as tf
 from gymnasium import spaces
 
 from agents.errors import ConfigError
+from agents.graph.internals import launcher
 from runners.environments.tensor.base import TensorEnvironment
 
 _IMPURE_OP = re.compile(r"Random.*|Rng.*|TruncatedNormal|Multinomial|Assign.*VariableOp")
 
 
 class Traces:
-    """Functions of a fixed number of copies, traced with AutoGraph.
+    """Functions of a fixed number of copies, traced with AutoGraph, from arrays to arrays.
 
     Attributes:
-      reset: random -> state, observations.
-      step: state, actions, random -> state, observations, rewards, terminated.
+      reset: [random] -> [observations, *state].
+      step: [actions, random, *state] -> [rewards, terminated, observations, *state].
+      structure: the nest that the state was flattened from.
     """
 
     def __init__(self, env: TensorEnvironment, copies: int) -> None:
@@ -26,23 +28,27 @@ class Traces:
         self._require_spaces()
 
         def reset(random: tf.Tensor) -> Any:
-            state = env.reset(random)
-            return state, env.observe(state)
+            with tf.device("CPU"):
+                state = env.reset(random)
+                return env.observe(state), state
 
-        def step(state: Any, actions: tf.Tensor, random: tf.Tensor) -> Any:
-            result = env.step(state, actions, random)
-            if not isinstance(result, tuple) or len(result) != 3:
-                return None
-            return result[0], env.observe(result[0]), result[1], result[2]
+        def step(actions: tf.Tensor, random: tf.Tensor, state: Any) -> Any:
+            with tf.device("CPU"):
+                result = env.step(state, actions, random)
+                if not isinstance(result, tuple) or len(result) != 3:
+                    return None
+                return result[1], result[2], env.observe(result[0]), result[0]
 
         random, actions = tf.TensorSpec([copies, env.draws]), tf.TensorSpec([copies], tf.int32)
-        with tf.device("CPU"):
-            self.reset = tf.function(reset).get_concrete_function(random)
-            state, observations = self.reset.structured_outputs
-            self._require_first(state, observations)
-            specs = tf.nest.map_structure(lambda x: tf.TensorSpec(x.shape, x.dtype), state)
-            self.step = tf.function(step).get_concrete_function(specs, actions, random)
-        self._require_next(state, self.step.structured_outputs)
+        first = tf.function(reset).get_concrete_function(random)
+        self._require_first(*first.structured_outputs)
+        self.structure = tf.nest.map_structure(
+            lambda part: tf.TensorSpec(part.shape, part.dtype), first.structured_outputs[1]
+        )
+        later = tf.function(step).get_concrete_function(actions, random, self.structure)
+        self._require_next(later.structured_outputs)
+        self._graphs = first.graph, later.graph
+        self.reset, self.step = launcher(first), launcher(later)
 
     def require_pure(self) -> None:
         """A random op would not replay, and a number from NumPy would be drawn only once."""
@@ -55,7 +61,7 @@ class Traces:
             )
 
     def _nodes(self) -> list[Any]:
-        graphs = [function.graph.as_graph_def() for function in (self.reset, self.step)]
+        graphs = [graph.as_graph_def() for graph in self._graphs]
         inner = [node for each in graphs for f in each.library.function for node in f.node_def]
         return [*graphs[0].node, *graphs[1].node, *inner]
 
@@ -74,7 +80,7 @@ class Traces:
                 f"{self._name}.action_space is {actions!r:.60}. Make it Discrete, from 0."
             )
 
-    def _require_first(self, state: Any, observations: Any) -> None:
+    def _require_first(self, observations: Any, state: Any) -> None:
         for part in tf.nest.flatten(state):
             known = isinstance(part, tf.Tensor) and part.shape.is_fully_defined()
             if not known or part.shape[:1] != [self._copies]:
@@ -85,17 +91,19 @@ class Traces:
         box = self._env.observation_space
         self._require("observe gives", observations, box.dtype, box.shape)
 
-    def _require_next(self, state: Any, outputs: Any) -> None:
+    def _require_next(self, outputs: Any) -> None:
         if outputs is None:
             raise ConfigError(f"{self._name}.step must return (state, rewards, terminated).")
-        before, after = (tf.nest.map_structure(_form, each) for each in (state, outputs[0]))
+        before, after = (
+            tf.nest.map_structure(_form, each) for each in (self.structure, outputs[3])
+        )
         if before != after:
             raise ConfigError(
                 f"For N = {self._copies}, {self._name}.reset gives the state {before}, and step"
                 f" gives {after}. Make the two agree."
             )
-        self._require("step gives as rewards", outputs[2], tf.float32)
-        self._require("step gives as terminated", outputs[3], tf.bool)
+        self._require("step gives as rewards", outputs[0], tf.float32)
+        self._require("step gives as terminated", outputs[1], tf.bool)
 
     def _require(self, what: str, value: Any, dtype: Any, shape: tuple[int, ...] = ()) -> None:
         wanted = _form(tf.TensorSpec([self._copies, *shape], dtype))
@@ -114,27 +122,19 @@ def _form(value: Any) -> str:
 def copies_are_independent(env: TensorEnvironment, single: Traces) -> bool:
     """Whether, in a short play, the copies of a batch each do what they do alone."""
     copies, generator = 3, np.random.default_rng(0)
-    batch = Traces(env, copies)
-
-    def agree(name: str, *inputs: Any) -> tuple[bool, Any]:
-        together = getattr(batch, name)(*inputs)
-        alone = [
-            getattr(single, name)(*tf.nest.map_structure(lambda x, i=i: x[i : i + 1], inputs))
-            for i in range(copies)
-        ]
-        parts = zip(*map(tf.nest.flatten, (together, *alone)), strict=True)
-        same = (np.allclose(a, np.concatenate(b), 1e-4, 1e-5, equal_nan=True) for a, *b in parts)
-        return all(same), together
-
-    state = None
-    for _ in range(30):
-        random = tf.constant(generator.random((copies, env.draws), np.float32))
-        actions = tf.constant(generator.integers(env.action_space.n, size=copies, dtype=np.int32))
-        same, outputs = (
-            agree("reset", random) if state is None else agree("step", state, actions, random)
+    batch, state = Traces(env, copies), None
+    for _ in range(100):
+        random = generator.random((copies, env.draws), np.float32)
+        actions = generator.integers(env.action_space.n, size=copies, dtype=np.int32)
+        method, inputs = (
+            ("reset", [random]) if state is None else ("step", [actions, random, *state])
         )
-        if not same:
-            return False
-        ended = state is not None and np.any(outputs[3])
-        state = None if ended else outputs[0]
+        together = getattr(batch, method)(inputs)
+        for i in range(copies):
+            alone = getattr(single, method)([each[i : i + 1] for each in inputs])
+            for whole, part in zip(together, alone, strict=True):
+                if not np.allclose(whole[i : i + 1], part, 1e-4, 1e-5, equal_nan=True):
+                    return False
+        ended = method == "step" and together[1].any()
+        state = None if ended else together[-len(tf.nest.flatten(batch.structure)) :]
     return True

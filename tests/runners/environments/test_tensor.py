@@ -1,5 +1,6 @@
 """Which environments have a twin, and a user's own tensor environment."""
 
+from contextlib import closing
 from functools import partial
 
 import gymnasium
@@ -12,8 +13,10 @@ from gymnasium.envs.classic_control import CartPoleEnv
 from agents.errors import ConfigError
 from examples.catch import Catch
 from runners.environments import create_gym_environment as make
-from runners.environments.player import Player
+from runners.environments.pool import EnvironmentPool
 from runners.environments.tensor import NoTwin, TensorEnvironment, as_gymnasium, twin_of
+from tests.processes import ROOT, Command
+from tests.support import train_well
 
 
 def test_the_time_limit_is_the_shortest_one():
@@ -108,11 +111,33 @@ def walk(**members):
     return as_gymnasium(type("Walk", (Walk,), members))()
 
 
-def test_it_replays_from_its_seed():
-    player, other = (Player(walk, (0,), 0, 50) for _ in range(2))
-    player.reset()
-    assert sum(player.step(1)[2] for _ in range(30)) > 1
-    assert other.replay(player.get_state()) and other.observation == player.observation
+def test_it_replays_from_its_seed_and_stays_out_of_workers():
+    ids = np.arange(2)
+    with (
+        closing(EnvironmentPool(walk, 2, (0,), 50)) as pool,
+        closing(EnvironmentPool(walk, 2, (0,), 50, workers=2, overlap=True)) as other,
+    ):
+        pool.reset()
+        for _ in range(30):
+            pool.step(pool.observe(ids), ids)
+        other.set_state(pool.get_state())
+        first, second = (
+            each.step(each.observe(ids), ids)[0].next_observations for each in (pool, other)
+        )
+    assert not other.inexact and (first == second).all() and first[0] != first[1]
+
+
+def test_it_may_draw_nothing_and_have_a_state_that_nothing_reads():
+    def reset(self, random):
+        return {"x": tf.ones([random.shape[0], 1]), "a": (tf.zeros(random.shape[:1], tf.int64),)}
+
+    def step(self, state, actions, random):
+        return state | {"x": 2 * state["x"]}, tf.cast(actions, tf.float32), actions > 0
+
+    env = walk(draws=0, reset=reset, step=step)
+    env.reset()
+    assert [env.step(action)[:3] for action in (0, 1)] == [(2, 0, False), (4, 1, True)]
+    assert twin_of(env)[0].draws == 0
 
 
 def counting(self, x, random):
@@ -160,12 +185,21 @@ def test_autograph_works_and_what_is_right_for_only_one_copy_has_no_twin():
 def test_a_subclass_may_render_but_not_step():
     class Drawn(as_gymnasium(Walk)):
         def render(self):
-            return None
+            return self.state["x"]
 
     class Stepped(Drawn):
         def step(self, action):
             return super().step(0)
 
-    assert type(twin_of(Drawn())[0]) is Walk
+    env = Drawn()
+    assert env.reset()[0] == env.render() and type(twin_of(env)[0]) is Walk
     with pytest.raises(NoTwin, match="Stepped.step runs in Python"):
         twin_of(Stepped())
+
+
+@pytest.mark.slow
+def test_the_example_learns_to_catch_every_ball(tmp_path):
+    train_well(ROOT / "examples/catch.gin", tmp_path, "Runner.workers = 2")
+    result = Command("evaluate", [f"--base_dir={tmp_path}", "--episodes=30"], tmp_path).wait(300)
+    assert result.status == 0, result.stderr
+    assert "mean return: 1.00" in result.stdout

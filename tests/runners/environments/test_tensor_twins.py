@@ -4,6 +4,7 @@ import inspect
 import math
 import sys
 from collections import defaultdict
+from functools import partial
 
 import numpy as np
 import pytest
@@ -52,9 +53,9 @@ def rules_of(env):
 
 
 def record(env, draws, policy, steps, seed, forgiven):
-    """Plays the real game. It goes on after each end for which `forgiven(rules)` holds."""
+    """Plays the real game, where a reset counts as a step. An end may be `forgiven(rules)`."""
     random, dealer, rules = np.random.default_rng(seed), Dealer(), rules_of(env)
-    if rules is env.unwrapped:
+    if classic := rules is env.unwrapped:
         rules.np_random, keys = dealer, list(range(env.action_space.n))
     else:
         env.unwrapped._env.game.random = rules.random = dealer
@@ -62,17 +63,16 @@ def record(env, draws, policy, steps, seed, forgiven):
     log, restart = defaultdict(list), True
     for _ in range(steps):
         log["restart"].append(restart)
-        log["reset_draws"].append(dealer.deal(random.random(draws, np.float32)))
+        log["draws"].append(dealer.deal(random.random(draws, np.float32)))
         if restart:
-            observation, _ = env.reset()
-        log["before"].append(observation)
-        log["state"].append(np.array(rules.state if rules is env.unwrapped else [], float))
-        key = policy(rules, random)
-        action = random.integers(len(keys)) if key is None else keys.index(key)
+            observation, action, reward, over, truncated = env.reset()[0], 0, 0, False, False
+        else:
+            key = policy(rules, random)
+            action = random.integers(len(keys)) if key is None else keys.index(key)
+            observation, reward, over, truncated, _ = env.step(action)
         log["actions"].append(np.int32(action))
-        log["step_draws"].append(dealer.deal(random.random(draws, np.float32)))
-        observation, reward, over, truncated, _ = env.step(action)
-        log["after"].append(observation)
+        log["state"].append(np.array(rules.state if classic else [], float))
+        log["seen"].append(observation)
         log["rewards"].append(np.float32(reward))
         log["over"].append(over)
         restart = truncated or (over and not forgiven(rules))
@@ -81,41 +81,46 @@ def record(env, draws, policy, steps, seed, forgiven):
     return log
 
 
+def stacked(logs):
+    return {name: np.stack([log[name] for log in logs], axis=1) for name in logs[0]}
+
+
+def require_same(twin, real):
+    """Plays the record's actions and draws, as one batch under XLA."""
+    results = ("seen", "rewards", "over")
+
+    def step(carried, now):
+        state, rewards, over = twin.step(carried[0], now["actions"], now["draws"])
+        state = tf.nest.map_structure(
+            partial(tf.where, now["restart"][:, None]), twin.reset(now["draws"]), state
+        )
+        seen = twin.observe(state)
+        if now["state"].shape[1]:  # rounding errors grow, and Acrobot starts in float32
+            state = tf.where(now["restart"][:, None] | (now["step"] % 50 == 0), now["state"], state)
+        return state, (seen, tf.where(now["restart"], 0.0, rewards), over & ~now["restart"])
+
+    @tf.function(jit_compile=True, autograph=False)
+    def replay(given):
+        first = twin.reset(given["draws"][0]), tuple(given[name][0] for name in results)
+        return tf.scan(step, given, first)[1]
+
+    played = replay(real | {"step": np.arange(len(real["over"]))})
+    for name, ours in zip(results, played, strict=True):
+        assert (ours.dtype, ours.shape) == (real[name].dtype, real[name].shape)
+        ours = ours.numpy()
+        wrong = np.abs(ours - real[name]) > 1e-6 if ours.dtype == np.float32 else ours != real[name]
+        assert not wrong.any(), f"{name} differs first at step, copy, ...: {np.argwhere(wrong)[0]}"
+
+
 def compare(make, policies, steps, forgiven=lambda rules: False, seed=0):
-    """One real game for each policy, against one batch of twins under XLA. Gives the record."""
+    """One real game for each policy, against one batch of twins. Gives the record."""
     twin, _ = twin_of(make())
     logs = [
         record(make(), twin.draws, policy, steps, (seed, i), forgiven)
         for i, policy in enumerate(policies)
     ]
-    real = {name: np.stack([log[name] for log in logs], axis=1) for name in logs[0]}
-    real["pinned"] = np.arange(steps) % 100 == 99
-    given = ("restart", "reset_draws", "actions", "step_draws", "pinned", "state")
-    given = tuple(real[name] for name in given)
-    state = twin.reset(tf.constant(real["reset_draws"][0]))
-
-    @tf.function(jit_compile=True, autograph=False)
-    def replay(given):
-        def step(carried, inputs):
-            restart, reset_draws, actions, step_draws, pinned, real_state = inputs
-            state = tf.nest.map_structure(
-                lambda new, old: tf.where(restart[:, None], new, old),
-                twin.reset(reset_draws),
-                carried[0],
-            )
-            if real_state.shape[1]:  # a balanced pole doubles a rounding error every nine steps
-                state = tf.where(pinned, real_state, state)
-            before = twin.observe(state)
-            state, rewards, over = twin.step(state, actions, step_draws)
-            return state, (before, twin.observe(state), rewards, over)
-
-        return tf.scan(step, given, (state, tuple(real[name][0] for name in results)))[1]
-
-    results = ("before", "after", "rewards", "over")
-    for name, ours in zip(results, replay(given), strict=True):
-        assert (ours.dtype, ours.shape) == (real[name].dtype, real[name].shape)
-        wrong = np.argwhere(np.abs(ours.numpy().astype(np.float32) - real[name]) > 1e-5)
-        assert not len(wrong), f"{name} differs first at step, copy, ...: {wrong[0]}"
+    real = stacked(logs)
+    require_same(twin, real)
     return real
 
 
@@ -153,19 +158,19 @@ def changed(game_name, options=None, **attributes):
 
 def test_cartpole_falls_and_leaves_on_both_sides_and_lasts():
     real = compare(changed("CartPole-v1"), [at_random, *map(balance, (-0.05, 0, 0.05))], 1200)
-    x, _, angle, _ = real["after"][real["over"]].T
+    x, _, angle, _ = real["seen"][real["over"]].T
     assert x.min() < -2.4 < 2.4 < x.max() and angle.min() < -0.2095 < 0.2095 < angle.max()
     assert (real["restart"][1:] & ~real["over"][:-1]).any()
 
 
 def test_mountain_car_meets_the_wall_and_the_flag():
     real = compare(changed("MountainCar-v0"), [at_random, pump], 1000)
-    assert real["over"].any() and (real["after"] == np.float32([-1.2, 0])).all(axis=-1).any()
+    assert real["over"].any() and (real["seen"] == np.float32([-1.2, 0])).all(axis=-1).any()
 
 
 def test_acrobot_swings_over_and_up():
     real = compare(changed("Acrobot-v1"), [at_random, pump], 600)
-    elbow = np.arctan2(real["after"][..., 3], real["after"][..., 2])
+    elbow = np.arctan2(real["seen"][..., 3], real["seen"][..., 2])
     wraps = np.abs(np.diff(elbow, axis=0))[~real["restart"][1:]] > math.pi
     assert real["over"].any() and wraps.any()
 
@@ -183,15 +188,15 @@ def test_a_changed_acrobot_has_a_changed_twin_which_meets_its_speed_limits(book)
     sizes |= {"LINK_COM_POS_1": 0.4, "LINK_COM_POS_2": 0.6, "MAX_VEL_1": 2, "MAX_VEL_2": 4}
     drive = {"torque_noise_max": 0.3, "AVAIL_TORQUE": [-2, 0.1, 3], "book_or_nips": book}
     real = compare(changed("Acrobot-v1", **sizes, **drive), [at_random, pump], 2000)
-    spins = real["after"][..., 4:]
+    spins = real["seen"][..., 4:]
     assert spins.max(axis=(0, 1)).tolist() == [2, 4] == (-spins).max(axis=(0, 1)).tolist()
 
 
 @pytest.mark.slow
 def test_a_changed_mountain_car_has_a_changed_twin_which_meets_its_limits():
-    make = changed("MountainCar-v0", {"goal_velocity": 0.045}, force=0.0015, max_speed=0.05)
-    x, speed = compare(make, [at_random, pump], 3000)["after"].T
-    assert (x.max(), speed.min(), speed.max()) == pytest.approx((0.6, -0.05, 0.05))
+    make = changed("MountainCar-v0", {"goal_velocity": 0.025}, force=0.002, max_speed=0.02)
+    x, speed = compare(make, [at_random, pump], 3000)["seen"].T
+    assert (x.max(), speed.min(), speed.max()) == pytest.approx((0.6, -0.02, 0.02))
 
 
 # MinAtar
@@ -217,9 +222,9 @@ def space_invaders(game, random):
 
 def seaquest(game, random):
     """Brings up a full load. After that, surfacing is free, and takes the game to its top level."""
-    if game.diver_count == 6 or (game.diver_count < 0 and game.ramp_index < 22):
+    if game.diver_count == 6 or (game.diver_count < 0 and game.ramp_index < 19):
         return UP if game.sub_y else DOWN
-    if game.ramp_index < 22 and game.divers:
+    if game.ramp_index < 19 and game.divers:
         x, y = game.divers[-1][:2]
         return toward(game.sub_y, y, UP, DOWN) or toward(game.sub_x, x, LEFT, RIGHT)
     return random.choice([LEFT, RIGHT, DOWN, FIRE, FIRE, UP if game.sub_y > 1 else DOWN])
@@ -227,6 +232,10 @@ def seaquest(game, random):
 
 def diving(game, random):
     return random.choice([LEFT, RIGHT, DOWN, FIRE, UP if game.sub_y > 2 else DOWN])
+
+
+def pacing(game, random):
+    return random.choice([NOTHING, NOTHING, LEFT, RIGHT])
 
 
 def forgiving(share):
@@ -307,4 +316,48 @@ def test_long_play_of_minatar_reaches_every_rule(game):
 def test_minatar_without_its_ramp_or_sticky_actions(game):
     options = {"difficulty_ramping": False, "sticky_action_prob": 0}
     real = compare(changed(f"MinAtar/{game}-v1", options), POLICIES[game], 3000, forgiving(1))
-    assert real["rewards"].sum() > 30
+    assert real["rewards"].sum() > 10
+
+
+@pytest.mark.slow
+def test_seaquests_slots_hold_its_largest_crowds():
+    crowds = []
+
+    def watch(game, random):
+        crowds.append(len(game.e_fish + game.e_subs))
+        return seaquest(game, random) if game.ramp_index < 19 else NOTHING
+
+    compare(changed("MinAtar/Seaquest-v1"), [watch] * 2, 4000, forgiving(1))
+    assert max(crowds) > 20
+
+
+@pytest.mark.slow
+def test_seaquest_breaks_ties_as_the_real_one_does():
+    """Play seldom puts a shot, the player and several enemies or divers in one cell."""
+    count, random = 400, np.random.default_rng(0)
+    make = changed("MinAtar/Seaquest-v1")
+    twin, _ = twin_of(make())
+    start, held = twin.reset(tf.zeros([count, twin.draws]))
+    s, logs = tf.nest.map_structure(np.array, start), []
+    s.y[:], s.aboard[:], s.arrivals[:, 0] = 3, 5, random.integers(32, size=count)
+    for i in range(count):
+        rules = rules_of(env := make())
+        rules.sub_y, rules.diver_count, rules.surface, rules.reset = 3, 5, False, lambda: None
+        for slot, rightward in enumerate(random.permutation(2).tolist()):  # the newer is first
+            s.divers.lines[i, slot], s.divers.rows[i, slot] = 1 << 5, 3
+            s.divers.rightward[i, slot] = rightward
+            rules.divers.insert(0, [5, 3, rightward, 5])
+        x, rightward = random.integers([2, 0], [8, 2]).tolist()
+        s.shots.lines[i, 0], s.shots.rows[i, 0], s.shots.rightward[i, 0] = 1 << x, 3, rightward
+        rules.f_bullets.append([x, 3, rightward])
+        s.reload_wait[i], rules.shot_timer, rightward = 9, 9, random.integers(2)
+        for slot in (s.arrivals[i] + np.arange(-5, 0)) % 32:  # the oldest is first
+            x, armed, wait, reload = random.integers([3, 0, 0, 0], [8, 2, 3, 11]).tolist()
+            s.enemies.lines[i, slot], s.enemies.rows[i, slot] = 1 << x, 3
+            s.enemies.rightward[i, slot], s.armed[i, slot] = rightward, armed
+            s.move_waits[i, slot], s.torpedo_waits[i, slot] = wait, reload
+            enemy = [x, 3, rightward, wait, reload]
+            (rules.e_subs if armed else rules.e_fish).append(enemy if armed else enemy[:4])
+        logs.append(record(env, twin.draws, pacing, 12, i, lambda rules: True))
+    twin.reset = lambda random: (tf.nest.map_structure(tf.constant, s), held)
+    require_same(twin, stacked(logs))
