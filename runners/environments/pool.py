@@ -1,6 +1,7 @@
 """Many environments, stepped as a batch, in this process and in workers."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from functools import cached_property, partial
 from typing import Any
 
@@ -88,7 +89,7 @@ class _Infos(Sequence[Any]):
 
 
 def _forkable(make: Callable[[], gymnasium.Env]) -> bool:
-    with make() as env:
+    with closing(make()) as env:
         return getattr(env.unwrapped, "forkable", True)
 
 

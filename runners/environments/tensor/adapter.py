@@ -13,7 +13,7 @@ from runners.environments.tensor.base import TensorEnvironment
 from runners.environments.tensor.traces import Traces
 
 
-def as_gymnasium(cls: type[TensorEnvironment]) -> type[gymnasium.Env]:
+def as_gymnasium(cls: type[TensorEnvironment]) -> type["OneCopy"]:
     """A Gymnasium class with the name and the constructor of `cls`."""
     if not (isinstance(cls, type) and issubclass(cls, TensorEnvironment)):
         raise ConfigError(f"as_gymnasium takes a subclass of TensorEnvironment, not {cls!r:.60}.")

@@ -17,7 +17,7 @@ from runners.environments.tensor.adapter import OneCopy
 from runners.environments.tensor.base import TensorEnvironment
 from runners.environments.tensor.traces import copies_are_independent
 
-_CLASSIC = {
+_CLASSIC: dict[type, Any] = {
     classic_control.CartPoleEnv: classic.CartPole,
     classic_control.AcrobotEnv: classic.Acrobot,
     classic_control.MountainCarEnv: classic.MountainCar,
