@@ -85,6 +85,11 @@ class Images:
                     f"The pixels go up to {largest:g}, but pass through your own layers before a"
                     " shipped torso. Bind Images.pixel_max to what white is after those layers."
                 )
+            elif (after := _brightest(images)) != 255:
+                refuse(
+                    f"Your own layers take a pixel of 255 to {after:.3g}, and the shipped torso"
+                    " after them would divide by 255. Bind Images.pixel_max to what white is there."
+                )
             return 255.0
         if not 0 < largest <= _LARGEST_PIXEL:
             raise ImageError(
@@ -92,3 +97,10 @@ class Images:
                 " bounds, or bind Images.pixel_max, such as to 1 or 255."
             )
         return largest
+
+
+def _brightest(images: Any) -> float:
+    """The largest value of the Keras tensor `images`, when every input is 255."""
+    inputs = keras.utils.get_source_inputs(images)
+    white = [keras.ops.full((1, *each.shape[1:]), 255, each.dtype) for each in inputs]
+    return round(float(np.abs(np.float32(keras.Function(inputs, images)(white))).max()), 2)

@@ -78,6 +78,13 @@ def test_white_after_a_users_layers_needs_the_setting_but_a_stored_run_goes_on()
     )
 
 
+def test_a_user_who_rescales_is_not_divided_again_but_one_who_pads_needs_no_setting():
+    space = spaces.Box(0, 255, (20, 20, 3), np.uint8)
+    with pytest.raises(ConfigError, match="take a pixel of 255 to 1, .* Bind Images.pixel_max"):
+        agent_for(space, lambda x: nature_torso(keras.layers.Rescaling(1 / 255)(x)))
+    assert not agent_for(space, lambda x: nature_torso(keras.layers.ZeroPadding2D(2)(x))).notes
+
+
 def test_drq_shifts_rows_and_columns_and_never_channels():
     agent = agent_for(spaces.Box(0, 255, (3, 20, 20), np.uint8), agent=DrQAgent)
     images = np.zeros((200, 3, 20, 20), np.uint8)
