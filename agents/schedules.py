@@ -65,8 +65,8 @@ def cosine_decay(
     final_fraction: Fraction = 0.1,
 ) -> tf.Tensor:
     """A learning rate that falls along half a cosine, then stays at its final value."""
-    length = count_of(decay_updates, planned_updates.get())
-    return schedules.CosineDecay(float(initial), length, final_fraction)(updates)
+    progress = tf.cast(updates, tf.float32) / count_of(decay_updates, planned_updates.get())
+    return schedules.CosineDecay(float(initial), 1, final_fraction)(progress)
 
 
 @gin.configurable(denylist=["updates"])
