@@ -12,7 +12,6 @@ from gymnasium import spaces
 from agents.errors import ConfigError
 from agents.task import Task
 from networks.layers import Standardize, standardizers
-from replay import ReplayBuffer
 
 _FITTING_BYTES = 2**26  # observations beyond this add nothing to a mean and a deviation
 _OPTIONAL = ("num_actions", "observation_shape", "observation_dtype")
@@ -59,13 +58,11 @@ def observation_scalers(networks: Iterable[keras.Model], task: Task) -> list[Sta
 
 
 def fit_observation_scalers(
-    networks: Iterable[keras.Model], task: Task, replay: ReplayBuffer
+    networks: Iterable[keras.Model], task: Task, stored: Callable[[int], np.ndarray]
 ) -> None:
-    """To observations from all over the replay."""
+    """`stored` gives at most that many observations."""
     if layers := observation_scalers(networks, task):
-        count = min(len(replay), max(_FITTING_BYTES // task.observation_space.low.nbytes, 2))
-        slots = np.linspace(0, len(replay) - 1, count).round().astype(np.int64)
-        observations = replay.gather(slots).observations
+        observations = stored(max(_FITTING_BYTES // task.observation_space.low.nbytes, 2))
         for layer in layers:
             layer.fit(observations)
 

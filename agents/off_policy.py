@@ -80,7 +80,7 @@ class OffPolicyAgent(Agent):
         self.build()
         self.replay.set_returns(self.gamma, self.update_horizon)
         if not self.updates:
-            fit_observation_scalers(self._networks(), self.task, self.replay)
+            fit_observation_scalers(self._networks(), self.task, self.replay.observations)
         if self.task.overlap:
             slots, batch, held = self._ahead.take(self.replay)
             update = partial(self._run_train_op, self._prepared(batch))

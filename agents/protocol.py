@@ -181,9 +181,10 @@ class Agent(abc.ABC):
 
     def without_xla(self) -> list[str]:
         """For each traced function that should run as an XLA program and cannot, the reason."""
-        for function in self._compiled:
+        wanted = [function for function in self._compiled if function.xla]
+        for function in wanted:
             function.prepare()
-        lines = (f"{f.name}, since {f.without_xla}" for f in self._compiled if f.without_xla)
+        lines = (f"{f.name}, since {f.without_xla}" for f in wanted if f.without_xla)
         return list(dict.fromkeys(lines))
 
     def _build(self) -> None:  # noqa: B027

@@ -21,13 +21,16 @@ def epsilon_greedy_op(turn: Turn) -> tf.Tensor:
     actions = tf.argmax(masks.among(q, turn.legal), axis=1, output_type=tf.int32)
     if not tf.is_tensor(turn.epsilon) and turn.epsilon == 0:
         return actions
-    explores = tf.random.uniform(tf.shape(actions)) < turn.epsilon
-    return tf.where(explores, random_actions_op(turn), actions)
+    draws = tf.random.uniform(tf.shape(q) + [0, 1])  # in one op, since each has a fixed cost
+    return tf.where(draws[:, 0] < turn.epsilon, _legal_by(draws[:, 1:], turn), actions)
 
 
 def random_actions_op(turn: Turn) -> tf.Tensor:
     """Traced: a legal action for each environment, each as likely as another. [N] int32."""
-    draws = tf.random.uniform(tf.shape(turn.q_values))
+    return _legal_by(tf.random.uniform(tf.shape(turn.q_values)), turn)
+
+
+def _legal_by(draws: tf.Tensor, turn: Turn) -> tf.Tensor:
     return tf.argmax(masks.among(draws, turn.legal), axis=1, output_type=tf.int32)
 
 

@@ -1,4 +1,4 @@
-"""Remembering: frame storage, n-step assembly and samplers. NumPy only."""
+"""Remembering: frame storage, n-step assembly and samplers. NumPy only, but for `tensors`."""
 
 from replay.batch import Batch
 from replay.buffer import CapacityError, ReplayBuffer

@@ -73,14 +73,26 @@ class ReplayBuffer:
         self._running: dict[int, Trajectory] = {}
         # The oldest frame that any record from number i * BLOCK_FRAMES on can refer to, by i.
         self._oldest_frames: dict[int, int] = {}
+        self.is_replaced = False
+        """By a `TensorReplay`, which holds the transitions."""
 
     def __len__(self) -> int:
+        self._require_in_use()
         return len(self._records)
 
     @property
     def stored(self) -> int:
         """The transitions stored so far, those that have been overwritten included."""
         return self._records.stop
+
+    @property
+    def rng(self) -> np.random.Generator:
+        return self._rng
+
+    @property
+    def window(self) -> tuple[int, int] | None:
+        """The `before` and the `length` of its sequences, if it draws them."""
+        return self._window
 
     @property
     def nbytes(self) -> int:
@@ -94,6 +106,7 @@ class ReplayBuffer:
 
     @sampler.setter
     def sampler(self, sampler: Sampler) -> None:
+        self._require_in_use()
         if sampler not in self.samplers:
             self._require_empty("For a sampler to take over, self.replay.add_sampler")
             self.samplers[self._drawing] = sampler
@@ -148,6 +161,7 @@ class ReplayBuffer:
         extras: Mapping[str, Any] | None = None,
     ) -> None:
         """Stores one step. Within an episode, `observation` is the last `next_observation`."""
+        self._require_in_use()
         values = self._extras.of_step(extras or {}) if extras or self._extras.ahead else []
         trajectory = self._running.get(env_id)
         if trajectory is None:
@@ -178,6 +192,7 @@ class ReplayBuffer:
 
     def gather(self, slots: np.ndarray, weights: np.ndarray | None = None) -> Batch:
         """The transitions in the given slots, which run from 0 to len(self) - 1."""
+        self._require_in_use()
         if self._sums_hold:
             records = self._records.rows.take(slots)
         else:
@@ -185,6 +200,11 @@ class ReplayBuffer:
         both = self._frames.observations(np.concatenate([records["stack"], records["next_stack"]]))
         weights = np.ones(len(slots), np.float32) if weights is None else weights
         return self._batch(records, both[: len(slots)], both[len(slots) :], weights)
+
+    def observations(self, most: int) -> np.ndarray:
+        """From all over the replay."""
+        slots = np.linspace(0, len(self) - 1, min(len(self), most)).round().astype(np.int64)
+        return self.gather(slots).observations
 
     def sequences(
         self, slots: np.ndarray, length: int, before: int = 0, weights: np.ndarray | None = None
@@ -246,6 +266,13 @@ class ReplayBuffer:
         dtype = np.dtype([*self._fields, *self._extras.fields])
         self._records = Ring("records", (), dtype, self.capacity)
         self._links = Links(self._records, self.capacity)
+
+    def _require_in_use(self) -> None:
+        if self.is_replaced:
+            raise ReplayError(
+                "The compiled loop keeps its replay inside its program, where Python cannot reach"
+                " it. Bind Runner.loop = 'python'."
+            )
 
     def _require_empty(self, call: str) -> None:
         if self.stored or self._running:

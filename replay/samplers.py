@@ -104,10 +104,19 @@ class PrioritizedSampler(Sampler):
 
     def update(self, slots: np.ndarray, errors: np.ndarray) -> None:
         self._enter_new_slots()
-        priorities = (errors.astype(np.float64) + self._offset) ** self._exponent
+        priorities = self.priorities_of(errors.astype(np.float64))
         self._tree.set(slots, priorities)
         self._largest = max(self._largest, float(priorities.max()))
         self._updates += 1
+
+    def priorities_of(self, errors: Any) -> Any:
+        """For an array or a tensor."""
+        return (errors + self._offset) ** self._exponent
+
+    def take_betas(self, count: int) -> np.ndarray:
+        """Those of the next `count` updates, which a `TensorReplay` makes."""
+        updates, self._updates = self._updates + np.arange(count), self._updates + count
+        return np.minimum(1.0, self._first_beta + updates * self._beta_increment)
 
     def get_state(self) -> dict[str, Any]:
         self._enter_new_slots()

@@ -2,7 +2,9 @@
 
 import sys
 from collections.abc import Callable, Sequence
+from typing import Any
 
+from runners.cli.cells import seeds_flag
 from runners.cli.flags import Parser, path_flag, run
 from runners.system import signals
 
@@ -11,14 +13,16 @@ def main(
     argv: Sequence[str] | None = None,
     check: Callable[..., None] | None = None,
     stops: Callable[..., bool] | None = None,
+    code: Any = None,
 ) -> int:
-    """A cell of an experiment gives a `check` of its identity, and `stops` to pause early."""
+    """A cell of an experiment gives a `check` of its identity, `stops`, and its own `Code`."""
     parser = Parser("train", __doc__)
     parser.add_config_flags()
     add = parser.flag
     add(
         "--base_dir=DIR", "the run folder (default: runs/<config>-<hash>/<game>/seed<N>)", path_flag
     )
+    add("--seeds=0-15", "train these in one process, in DIR/seed0 and so on", seeds_flag)
     add("--dry_run", "build the agent, print the effective config, and write nothing")
     add("--init_from=DIR", "start a new run from the latest weights of the run in DIR", path_flag)
     add("--eager", "turn tracing off, for a debugger")
@@ -26,10 +30,11 @@ def main(
     flags = parser.parse(argv)
 
     def body() -> int:
-        from runners.run.lifecycle import Request, train
+        from runners.run import groups, lifecycle
 
-        command = ["gimlet", "train", *parser.words]
-        return train(Request(**vars(flags), command=command, check=check), stops)
+        seeds, command = vars(flags).pop("seeds"), ["gimlet", "train", *parser.words]
+        request = lifecycle.Request(**vars(flags), command=command, check=check)
+        return groups.train(request, seeds) if seeds else lifecycle.train(request, stops, code)
 
     with signals.exiting_at_once():
         return run(body)

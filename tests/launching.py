@@ -56,6 +56,7 @@ include 'gin_configs/cartpole.gin'
 Runner.num_iterations = 3
 Runner.training_steps = 300
 Runner.evaluation_steps = 20
+Runner.loop = 'python'
 DQNAgent.min_replay_history = 100
 DQNAgent.target_update_period = 200
 """

@@ -16,8 +16,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from agents import Task, Transitions
 from replay import Batch
 from runners.config.bindings import Config
+from runners.run import loops
 from runners.run.experiment import Experiment
-from runners.run.loop import TrainingLoop
 from runners.run.stepping import train_step
 from runners.storage.folder import RunFolder
 from tests.processes import Command, train_flags
@@ -33,6 +33,7 @@ TINY_DQN = (
     "Runner.log_steps = 50",
     "DQNAgent.min_replay_history = 50",
     "DQNAgent.target_update_period = 40",
+    "Runner.loop = 'python'",  # which is over before XLA would have compiled
 )
 
 
@@ -138,12 +139,14 @@ def run_steps(experiment, steps):
 def train_here(folder, *args, **kwargs):
     """Starts or resumes a run in this process, which is quicker. Returns its experiment."""
     experiment = build(*args, **kwargs)
+    if experiment.runner.loop == "compiled":
+        loops.choose(experiment)
     run = RunFolder(folder)
     folder.mkdir(exist_ok=True)
     run.write_record({"id": "test"})
     run.write_config(experiment.config_text)
     run.write_modules(experiment.modules)
-    loop = TrainingLoop(experiment, run)
+    loop = loops.make(experiment, run)
     with contextlib.closing(loop):
         if run.checkpoints.numbered():
             loop.resume(run.checkpoints.read(None, print))

@@ -48,6 +48,7 @@ class RisingDiscountAgent(DCAgent):
         gamma = 1 - (1 - self.initial_gamma) ** (1 - done) * (1 - self.gamma) ** done
         self.log("Train/Discount", gamma)
         power = tf.math.log(gamma) / math.log(self.gamma)  # turns each gamma ** n into the new one
-        if steps := batch.sequence:
+        if batch.sequence:
+            steps = batch.sequence
             batch = batch._replace(sequence=steps._replace(discounts=steps.discounts**power))
         return super()._train_op(batch._replace(discounts=batch.discounts**power))

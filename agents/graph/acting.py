@@ -53,7 +53,7 @@ class ActionValues:
     def build(self, function: Compiled, compile: Callable[..., Compiled]) -> None:
         """`compile` is the agent's."""
         function.trace()
-        self._function = function
+        self.function = function
         self._copy = HostCopy.of(function.concrete) if function.concrete and self._on_host else None
         if self._copy:
             self._shared |= not self._watched.issuperset(map(id, self._copy.variables))
@@ -62,7 +62,7 @@ class ActionValues:
     def __call__(self, observations: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
         # XLA is much faster for an image or two, and oneDNN for many.
         xla = not self._sees_images or len(observations) <= 2
-        return self._function(pad_batch(observations), rng=rng, xla=xla)[0][: len(observations)]
+        return self.function(pad_batch(observations), rng=rng, xla=xla)[0][: len(observations)]
 
     def in_training(self, observations: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
         """The same, up to rounding, and without a call into TensorFlow if the network is small."""

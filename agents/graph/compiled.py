@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from agents.graph import internals, xla
+from agents.graph import internals, lowering, xla
 from agents.graph.origins import is_users
 from agents.graph.randomness import HiddenRandomness, refuse_hidden_state, seeded_by
 from agents.graph.tracer import COUNTS, Tracer
@@ -52,6 +52,7 @@ class Compiled:
         self.without_xla: str | None = None
         self.is_random = False
         self._function = function
+        self._for_loop: Any = None
         self._specs = [_HEADER, *specs]
         self._dtypes = [spec.dtype.as_numpy_dtype for spec in specs]
         self._rng = rng
@@ -61,20 +62,12 @@ class Compiled:
         self._launchers: dict[bool, internals.Launcher] = {}
 
     def trace(self) -> None:
-        if self.concrete is not None or self._eager:
-            return
-        try:
-            self.concrete = self._traced(inline=False)
-        except HiddenRandomness as refusal:
-            # A nested tf.function has one graph for all its calls. Inline, each draws anew.
-            try:
-                self.concrete = self._traced(inline=True)
-            except Exception:
-                raise refusal from None
+        if self.concrete is None and not self._eager:
+            self.concrete = self._traced_inline_if_needed()
 
     def prepare(self) -> None:
-        """Finds out now what the first call would: whether XLA can take it."""
-        if self.xla and not self._eager and True not in self._launchers:
+        """Finds out now, and not at the first call, whether XLA can take it."""
+        if not self._eager and True not in self._launchers:
             shapes = ([size or 2 for size in spec.shape] for spec in self._specs)
             dtypes = (spec.dtype.as_numpy_dtype for spec in self._specs)
             self._launchers[True] = self._launcher(True, list(map(np.ones, shapes, dtypes)))
@@ -102,6 +95,36 @@ class Compiled:
             if counts:
                 header[2:].view(np.int64)[:] = counts
         return self._launchers[xla]([header, *arrays])
+
+    def headers(self, counts: np.ndarray, rng: np.random.Generator | None = None) -> np.ndarray:
+        """For `in_loop`: the header of each of several calls, given the `COUNTS` at each."""
+        self.trace()
+        headers = np.zeros((len(counts), *_HEADER.shape), np.int32)
+        if self.is_random:
+            headers[:, :2] = (rng or self._rng).random((len(counts), 2)) * 2**30
+        if self._tracer and (both := self._tracer.many_counts(self.name, counts)) is not None:
+            headers[:, 2:] = both.view(np.int32)
+        return headers
+
+    def in_loop(self, header: tf.Tensor, *tensors: tf.Tensor) -> list[tf.Tensor]:
+        """Traced: a call within a larger XLA program."""
+        if self._for_loop is None:
+            self._for_loop = self.concrete
+            if xla.op_types(self.concrete) & lowering.SLOW_OPS:
+                with tf.init_scope(), lowering.as_matrix_products():
+                    self._for_loop = self._traced_inline_if_needed()
+        pairs = zip(tensors, self._specs[1:], strict=True)
+        return self._for_loop(header, *(tf.cast(tensor, spec.dtype) for tensor, spec in pairs))
+
+    def _traced_inline_if_needed(self) -> Any:
+        try:
+            return self._traced(inline=False)
+        except HiddenRandomness as refusal:
+            # A nested tf.function has one graph for all its calls. Inline, each draws anew.
+            try:
+                return self._traced(inline=True)
+            except Exception:
+                raise refusal from None
 
     def _traced(self, inline: bool) -> Any:
         def body(header: tf.Tensor, *tensors: tf.Tensor) -> list[tf.Tensor]:

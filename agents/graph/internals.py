@@ -40,18 +40,24 @@ RANDOM_OPS = _find("ops.gen_random_ops", "random_uniform")
 _GRAPHS = _find("framework.func_graph", "FuncGraph")
 
 
-def launcher(function: Any) -> Launcher:
-    """Runs a concrete function on arrays, without `tf.function`'s slow checks of its arguments."""
+def launcher(function: Any, captures_of: Any = None) -> Launcher:
+    """Runs a concrete function on arrays, without `tf.function`'s slow checks of its arguments.
+
+    It works on the variables of `captures_of`, a function with the same graph, if that is given.
+    """
+    own = captures_of or function
     if not (_CONTEXT and _EXECUTE and _OPS):
-        return lambda arrays: [np.array(each) for each in function(*map(tf.constant, arrays))]
+        return lambda arrays: [np.array(each) for each in own(*map(tf.constant, arrays))]
     context, name, count = _CONTEXT.context(), function.name.decode(), len(function.outputs)
-    options, captures = context.function_call_options.as_attrs(), list(function.captured_inputs)
+    options, captures = context.function_call_options.as_attrs(), list(own.captured_inputs)
     config = tf.compat.v1.ConfigProto.FromString(options["config_proto"])
     rewrites = config.graph_options.rewrite_options
     rewrites.arithmetic_optimization = rewrites.OFF  # it would merge a + b + c into an AddN
     attrs = sum((options | {"config_proto": config.SerializeToString()}).items(), ())
 
-    def launch(arrays: Sequence[np.ndarray], _registered: Any = function) -> list[np.ndarray]:
+    def launch(
+        arrays: Sequence[np.ndarray], _registered: Any = (function, own)
+    ) -> list[np.ndarray]:
         device = context.device_name or None  # '' is looked up, for 30 microseconds a tensor
         tensors = [_OPS.EagerTensor(array, device) for array in arrays]
         outputs = _EXECUTE.execute(name, count, tensors + captures, attrs, context)

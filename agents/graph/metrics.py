@@ -36,6 +36,10 @@ class Metrics:
         here = (np.arange(MAX_TRACED_NAMES) == row)[:, None]
         self._table.assign_add(tf.where(here, tf.stack([mean, 1.0]), 0.0))
 
+    def add_many(self, name: str, values: np.ndarray) -> None:
+        """As a call of `add` for each."""
+        self._accumulate(name, float(values.sum()), len(values))
+
     def add_histogram(self, name: str, values: np.ndarray) -> None:
         self._histograms[name] = np.array(values)
 

@@ -5,6 +5,7 @@ import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from agents.graph.frozen import Freezer
@@ -43,6 +44,14 @@ class Tracer:
         """For a call of the traced function `name`, if it reads them."""
         self.freezer.verify()
         return self._advance(name) if name in self._counting else None
+
+    def many_counts(self, name: str, now: np.ndarray) -> np.ndarray | None:
+        """The same for several calls, given the `COUNTS` at each."""
+        if name not in self._counting or not len(now):
+            return None
+        before = np.concatenate([[self._called_at.get(name) or now[0] - 1], now[:-1]])
+        self._called_at[name] = now[-1].tolist()
+        return np.concatenate([now, before], axis=1, dtype=np.int64)
 
     @contextlib.contextmanager
     def tracing(self, function: Any, name: str, counts: list[tf.Tensor]) -> Iterator[None]:

@@ -51,11 +51,11 @@ class Update:
             results = tf.concat([[loss], errors], axis=0) if uses_priorities else [loss]
             return tf.convert_to_tensor(results), acting.weights() if acting else []
 
-        self._run = agent.compile(_train_op, *specs_of(blank), xla=xla)
+        self.function = agent.compile(_train_op, *specs_of(blank), xla=xla)
 
     def __call__(self, batch: Batch) -> np.ndarray:
         """Returns each sample's error, or none at all if no sampler wants them."""
-        outputs = self._run(*tf.nest.flatten(batch))
+        outputs = self.function(*tf.nest.flatten(batch))
         if not outputs:
             return np.zeros(0)
         if not math.isfinite(outputs[0][0]):
@@ -63,6 +63,11 @@ class Update:
         if self._acting:
             self._acting.take_weights(outputs[1:])
         return outputs[0][1:]
+
+    def in_loop(self, header: tf.Tensor, batch: Batch) -> tuple[tf.Tensor, tf.Tensor]:
+        """Traced: the loss, and the errors."""
+        outputs = self.function.in_loop(header, *tf.nest.flatten(batch)) or [tf.zeros([1])]
+        return outputs[0][0], outputs[0][1:]
 
     def require_finite(self) -> None:
         if self._bad_losses.numpy():
@@ -109,17 +114,25 @@ class Storing:
         seen, extras = row.observations, row.extras
         self._row = Transitions(index, seen, row.actions, row.rewards, seen, no, no, no, (), extras)
         self._set: set[str] = set()  # the extras that the hook gives
-        self._run: Callable[..., Any] = agent.compile(
-            self._traced(agent), *any_number_of(self._row), xla=True
-        )
+        self.function = agent.compile(self._traced(agent), *any_number_of(self._row), xla=True)
 
     def __call__(self, transitions: Transitions) -> Transitions:
-        count, given = len(transitions.env_ids), transitions.extras
+        return self._through(self.function, transitions)
+
+    def in_loop(self, header: tf.Tensor, transitions: Transitions) -> Transitions:
+        def call(*fields: Any) -> list[tf.Tensor]:
+            outputs = self.function.in_loop(header, *fields)
+            return [tf.reshape(new, old.shape) for new, old in zip(outputs, fields, strict=True)]
+
+        return self._through(call, transitions)
+
+    def _through(self, call: Callable[..., Any], transitions: Transitions) -> Transitions:
+        count, given = transitions.env_ids.shape[0], transitions.extras
         extras = {
             name: given[name] if name in given else np.zeros((count, *row.shape), row.dtype)
             for name, row in self._row.extras.items()
         }
-        outputs = self._run(*tf.nest.flatten(transitions._replace(infos=(), extras=extras)))
+        outputs = call(*tf.nest.flatten(transitions._replace(infos=(), extras=extras)))
         stored = tf.nest.pack_sequence_as(self._row, outputs)
         extras = given | {name: stored.extras[name] for name in self._set}
         return stored._replace(infos=transitions.infos, extras=extras)
@@ -130,7 +143,8 @@ class Storing:
             stored = agent._store_op(given._replace(extras=dict(given.extras)))
             if not isinstance(stored, Transitions):
                 raise ConfigError("_store_op must return them, as in transitions._replace(...).")
-            if unknown := sorted(stored.extras.keys() - given.extras.keys()):
+            unknown = sorted(stored.extras.keys() - given.extras.keys())
+            if unknown:
                 raise ConfigError(
                     f"_store_op sets the extra {unknown[0]!r}, which the replay does not know. Call"
                     " self.replay.add_extra in the constructor."

@@ -80,6 +80,9 @@ class OnPolicyAgent(TurnTaker, Descent):
 
     @property
     def epsilon(self) -> float:
+        return self._epsilon_at(self.steps)
+
+    def _epsilon_at(self, step: int) -> float:
         return 0.0
 
     def observe(self, transitions: Transitions) -> None:
@@ -157,6 +160,10 @@ class OnPolicyAgent(TurnTaker, Descent):
     @abc.abstractmethod
     def _acting_outputs(self, observations: tf.Tensor) -> tf.Tensor:
         """What `acting_outputs` gives, [N, K]."""
+
+    @abc.abstractmethod
+    def _traced_turn(self, turn: Turn, has_values: tf.Tensor) -> tf.Tensor:
+        """What `_actions_for` does, for the compiled loop."""
 
     # What hooks build on.
 

@@ -19,6 +19,7 @@ from agents.on_policy.returns import RewardScale, gae
 from agents.on_policy.rollout import Minibatch, Rollout
 from agents.settings import NonNegative, Positive
 from agents.task import Turn
+from agents.turns import epsilon_greedy_op
 from networks import actor_critic_network
 
 
@@ -70,6 +71,13 @@ class PPOAgent(OnPolicyAgent):
         rng = turn.rng if turn.training or self.sample_in_evaluation else None
         drawn = turn.extras["drawn"] = self.distribution.draw(outputs, turn.legal, rng)
         return self.distribution.action(drawn)
+
+    def _traced_turn(self, turn: Turn, has_values: tf.Tensor) -> tf.Tensor:
+        turn.q_values = turn.extras["behaviour"] = self._acting_outputs(turn.observations)
+        turn.epsilon = 0.0
+        turn.temperature = 1.0 if turn.training or self.sample_in_evaluation else None
+        turn.extras["drawn"] = epsilon_greedy_op(turn)
+        return turn.extras["drawn"]
 
     def _returns(self, rollout: Rollout, values: np.ndarray, next_values: np.ndarray) -> np.ndarray:
         ends = rollout.terminated, rollout.truncated

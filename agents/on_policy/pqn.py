@@ -17,7 +17,7 @@ from agents.on_policy.rollout import Minibatch, Rollout
 from agents.schedules import linearly_decaying_epsilon
 from agents.settings import Fraction, Length
 from agents.task import Turn
-from agents.turns import epsilon_greedy
+from agents.turns import epsilon_greedy, epsilon_greedy_op
 from networks import q_network
 
 
@@ -49,16 +49,18 @@ class PQNAgent(OnPolicyAgent):
         self.epsilon_decay_period = self.in_steps(epsilon_decay_period)
         self.network = self._create_network(network, "PQNAgent.network")
 
-    @property
-    def epsilon(self) -> float:
-        period = self.epsilon_decay_period
-        return linearly_decaying_epsilon(period, self.steps, 0, self.epsilon_train)
+    def _epsilon_at(self, step: int) -> float:
+        return linearly_decaying_epsilon(self.epsilon_decay_period, step, 0, self.epsilon_train)
 
     def _actions_for(self, turn: Turn) -> np.ndarray:
         if turn.training:
             self.log("Train/Epsilon", turn.epsilon)
         count = self.task.num_outputs
         return epsilon_greedy(turn, lambda *_: self.acting_outputs(turn), count)
+
+    def _traced_turn(self, turn: Turn, has_values: tf.Tensor) -> tf.Tensor:
+        turn.q_values = self._acting_outputs(turn.observations)
+        return epsilon_greedy_op(turn)
 
     def _returns(self, rollout: Rollout, values: np.ndarray, next_values: np.ndarray) -> np.ndarray:
         ends = rollout.terminated, rollout.truncated

@@ -71,6 +71,13 @@ class Collector:
             stored[name][t] = extras[name]
         self.filled += 1
 
+    def add_many(self, steps: Rollout, count: int) -> None:
+        """The first `count` ticks of `steps`."""
+        whole = (*self.rollout[:6], *map(self.rollout.extras.get, steps.extras))
+        for rows, new in zip(whole, (*steps[:6], *steps.extras.values()), strict=True):
+            rows[self.filled : self.filled + count] = new[:count]  # type: ignore[index]
+        self.filled += count
+
     def end_episode(self, env_id: int) -> None:
         """Ends a running episode where it stands, as a time limit would."""
         if self.filled:

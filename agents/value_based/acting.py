@@ -10,7 +10,7 @@ import tensorflow as tf
 from agents import losses
 from agents.errors import ConfigError
 from agents.graph.acting import ActionValues
-from agents.graph.turns import TracedTurns
+from agents.graph.turns import TurnGraph
 from agents.turns import Turn, TurnTaker, epsilon_greedy
 from agents.value_based.networks import Networks
 from networks.layers import without_noise
@@ -45,9 +45,16 @@ class Acting(TurnTaker, Networks):
     def _actions_for(self, turn: Turn) -> np.ndarray:
         """Runs in Python: an action for each environment, [N], in training and in evaluation."""
         if self._traced_turns:
-            return self._traced_turns(turn)
+            return self._traced_turns[turn.training](turn)
         values = self._action_values.in_training if turn.training else self.q_values
         return epsilon_greedy(turn, values, self.num_actions)
+
+    def _traced_turn(self, turn: Turn, has_values: tf.Tensor) -> tf.Tensor:
+        """`has_values` says whether a Python hook has set those of the turn."""
+        with self._noise(turn.training):
+            values = self._online_values(turn.observations)
+            turn.q_values = tf.where(has_values, turn.q_values, values)
+            return self._act_op(turn)
 
     def _deterministic_values(self, observations: tf.Tensor, state: Any) -> tuple[tf.Tensor, Any]:
         """Action values that draw nothing, [N, A], and the state after them. For `export`."""
@@ -97,5 +104,6 @@ class Acting(TurnTaker, Networks):
             self._action_values.build(self.compile(self._online_values, spec), self.compile)
             self._evaluation_values = ActionValues([], images)
             self._evaluation_values.build(self.compile(_q_values, spec), self.compile)
-        self._traced_turns = TracedTurns(self) if self._extends("_act_op") else None
+        modes = (True, False) if self._extends("_act_op") else ()
+        self._traced_turns = {training: TurnGraph(self, training) for training in modes}
         super()._build()

@@ -15,6 +15,7 @@ from agents.off_policy import OffPolicyAgent
 from agents.task import Stream
 from runners.checking import learning, rooms
 from runners.checking.hooks import Hooks
+from runners.checking.loops import both_loops
 from runners.checking.outcome import Outcome, failed_if, skipped
 from runners.checking.tracing import Retraces
 from runners.checking.trial import Trial, inexact_resume, unfaithful_policy
@@ -26,13 +27,14 @@ from runners.run.experiment import Experiment
 from runners.run.offline import BRIEF_DATASET, Dataset
 from runners.system.messages import note, say, warn
 
-_OTHERS = WEIGHTS, HOOKS, RETRACES, STATE, RESUME, STORED = (
+_OTHERS = WEIGHTS, HOOKS, RETRACES, STATE, RESUME, STORED, LOOPS = (
     "every trainable weight moves",
     "each overridden hook is called",
     "nothing retraces",
     "no Python state changes inside a traced hook",
     "a resume is exact",
     "a stored policy acts as the live one",
+    "an update is the same in both loops",
 )
 CHECKS = (*learning.CHECKS, *_OTHERS)
 _WHERE = "gimlet check"
@@ -132,6 +134,7 @@ class _Suite:
             trial.run(steps[0])
             self.outcomes[WEIGHTS] = failed_if(weights.problem())
             self._go_on_and_resume(trial, make, steps)
+            self.outcomes[LOOPS] = both_loops(experiment)
         if self.outcomes[WEIGHTS].status != "ok":
             # An ensemble may train one member at a time. Give it longer, still with no sync.
             if "DQNAgent.target_update_period" in bindings:

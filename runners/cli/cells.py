@@ -7,12 +7,26 @@ from functools import partial
 
 from runners.cli.flags import Parser, at_least, path_flag
 
+MAX_SEEDS = 10_000
+
 
 def names(text: str) -> list[str]:
     items = [name.strip() for name in text.split(",")]
     if not all(items):
         raise argparse.ArgumentTypeError(f"{text!r} has an empty item")
     return items
+
+
+def seeds_flag(text: str) -> list[int]:
+    seeds: list[int] = []
+    for item in names(text):
+        ends = item.split("-")
+        if len(ends) > 2 or not all(map(str.isdecimal, ends)) or int(ends[0]) > int(ends[-1]):
+            raise argparse.ArgumentTypeError(f"{item!r} is not a seed or a range, as in 0,1,5-9")
+        if len(seeds) + int(ends[-1]) - int(ends[0]) >= MAX_SEEDS:
+            raise argparse.ArgumentTypeError(f"{text!r} is over the limit of {MAX_SEEDS:,} seeds")
+        seeds += range(int(ends[0]), int(ends[-1]) + 1)
+    return seeds
 
 
 def _games(text: str) -> list[str]:

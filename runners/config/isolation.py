@@ -4,17 +4,20 @@ import builtins
 import contextlib
 import sys
 import warnings
+from abc import ABCMeta
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from importlib.machinery import ExtensionFileLoader
 from pathlib import Path
-from types import CodeType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import gymnasium
 
 from runners.config import registry
 from runners.config.user_modules import Code, Loader
+
+_PATCHABLE = ("agents", "networks", "replay", "runners", "gymnasium", "minatar", "keras")
 
 
 def module_of_game(spec: Any) -> str:
@@ -103,6 +106,18 @@ class IsolatedCode(Code):
             self._packages.add(package)
             if self._leaving is not None:
                 self.outside.take(self._loaded({package}))
+
+    def patched(self) -> str | None:
+        """A function that the run has put into a library, where the next run would get it."""
+        for name, module in list(sys.modules.items()) if self._packages else ():
+            if name.partition(".")[0] in _PATCHABLE:
+                classes = [each for each in vars(module).values() if type(each) in (type, ABCMeta)]
+                for holder in (module, *classes):
+                    for key, value in vars(holder).items():
+                        is_function = type(value) is FunctionType
+                        if is_function and self._owns(value.__globals__.get("__name__", "")):
+                            return f"{holder.__name__}.{key}"
+        return None
 
     def define(self, name: str, path: Path, source: bytes) -> None:
         self.set_aside(name.partition(".")[0])

@@ -1,30 +1,26 @@
-"""One attempt at one cell, in a fresh process. On a cluster, this is what a node runs."""
+"""One attempt at one cell, in a process apart. On a cluster, this is what a node runs."""
 
 import contextlib
-import json
 import math
 import os
 import re
 import shlex
 import signal
 import socket
-import subprocess
-import sys
 import tempfile
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 from runners.experiments.cells import Cell
 from runners.experiments.child import SAVE_SECONDS, edited
+from runners.experiments.process import Process, Variables
 
 MISTAKE = 2
 """The status of a failure that another attempt would only repeat."""
 _ERROR_BYTES = 4000
-
-Variables = dict[str, str | None]
-"""Changes to the environment. None removes a variable."""
 
 
 @dataclass(frozen=True)
@@ -45,9 +41,19 @@ class Status(NamedTuple):
 
 
 class Attempt:
-    """Starts at once. Call `poll` until it gives a code."""
+    """Starts at once, in a new process or a `warm` one. Call `poll` until it gives a code.
 
-    def __init__(self, job: Job, variables: Variables) -> None:
+    `keep` gets the process if the cell ends well, and the process is fit for another.
+    """
+
+    def __init__(
+        self,
+        job: Job,
+        variables: Variables,
+        warm: Process | None = None,
+        keep: Callable[[Process], object] = Process.close,
+    ) -> None:
+        self._keep = keep
         self.status = Status(socket.gethostname())
         self._kill_at = math.inf
         self._files = contextlib.ExitStack()
@@ -59,7 +65,7 @@ class Attempt:
             )
             return
         try:
-            self._process = self._start(job, variables)
+            self._process = self._start(job, variables, warm)
         except OSError as error:
             self._end(1, f"It could not be started: {error}")
 
@@ -69,21 +75,25 @@ class Attempt:
             return self.status
         if stop and self._kill_at == math.inf:
             self._kill_at = time.monotonic() + SAVE_SECONDS
-            self._process.terminate()
-        if self._process.poll() is not None or time.monotonic() > self._kill_at:
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(self._process.pid, signal.SIGKILL)  # with whatever its game started
-            code = self._process.wait()
+            self._process.stop()
+        code = self._process.status()
+        if code == 0 and self._kill_at == math.inf and self._process.is_alive:
+            self._keep(self._process)
+            self._end(0, "")
+        elif code is not None or time.monotonic() > self._kill_at:
+            killed = self._process.close()
+            code = killed if code is None else code
             self._end(code, self._error(code) if code else "")
         return self.status
 
-    def _start(self, job: Job, variables: Variables) -> subprocess.Popen[bytes]:
+    def _start(self, job: Job, variables: Variables, warm: Process | None) -> Process:
         cell, recipe, cwd = job.cell, job.cell.recipe, job.working_folder
         folder, log = cwd / cell.path, cwd / cell.log
         arguments, own = recipe.arguments, [f"--seed={cell.seed}", f"--base_dir={folder}"]
         heading = f"# {time.strftime('%F %T')} on {self.status.host}"
         order: dict[str, object] = {
             "folder": str(folder),
+            "log": str(log),
             "pause": cell.pause,
             "first_paths": [],
             "originals": recipe.originals,
@@ -105,18 +115,9 @@ class Attempt:
         by_hand = shlex.join(["gimlet", "train", *recipe.arguments, *own])
         self._log.write(os.fsencode(f"{heading}\n$ {by_hand}\n"))
         self._log_start = self._log.tell()
-        child = [sys.executable, "-m", "runners.experiments.child", json.dumps(order)]
-        merged = {**os.environ, **variables}
-        process = subprocess.Popen(
-            [*child, *arguments, *own],
-            stdin=subprocess.PIPE,  # the child's lifeline
-            stdout=self._log,
-            stderr=self._log,
-            cwd=cwd,
-            env={name: value for name, value in merged.items() if value is not None},
-            start_new_session=True,
-        )
-        return self._files.enter_context(process)
+        process = warm or Process(cwd, variables, self._log)
+        process.train(order | {"arguments": [*arguments, *own]})
+        return process
 
     def _end(self, code: int, error: str) -> None:
         self.status = Status(self.status.host, code, error)

@@ -14,7 +14,7 @@ from runners.config.user_modules import Code
 from runners.experiments import rehearsal
 from runners.experiments.cells import Recipe
 from runners.experiments.request import Choice, Request, axes, gin_files
-from runners.run import memory
+from runners.run import loops, memory
 from runners.run.experiment import Experiment
 from runners.run.identity import identify
 from runners.run.provenance import gimlet_source
@@ -60,6 +60,7 @@ def _build(request: Request, name: str, game: str | None, choices: tuple[Choice,
             config.bind("Runner.threads", 1, "Runner.threads")
             bindings.append(_ONE_THREAD)
         experiment = Experiment(config)
+        loops.choose(experiment)
     except ConfigError as error:
         raise _explain(str(error), request, name, game, choices) from None
     places = {b.where for b in experiment.audit.in_effect.values()}
@@ -156,4 +157,5 @@ def _recipe(
         local_gpus=len(tf.config.get_visible_devices("GPU")),
         notes=list(experiment.notes),
         warnings=[*experiment.warnings, *experiment.agent.notes],
+        any_loop=runner.loop == "auto",
     )

@@ -17,6 +17,7 @@ from runners.storage.files import write_atomically
 from runners.storage.folder import RunFolder, busy, divergence_note, is_locked
 
 SCHEDULE = "Runner.schedule_iterations"
+LOOP, PYTHON = "Runner.loop", "'python'"
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Recipe:
       steps: those of the whole run, if they are known in advance.
       replay_bytes: the least and the most that its replay will take.
       local_gpus: those that TensorFlow can use on this machine.
+      any_loop: whether `Runner.loop` was left to Gimlet.
       random_play: the mean and the deviation of its returns, if the config was rehearsed.
     """
 
@@ -55,11 +57,20 @@ class Recipe:
     local_gpus: int
     notes: list[str]
     warnings: list[str]
+    any_loop: bool = False
     random_play: tuple[float, float] | None = None
 
     @property
     def name(self) -> str:
         return "+".join(Path(file).stem for file in gin_files(self.config))
+
+    @property
+    def is_compiled(self) -> bool:
+        return self.identity.settings.get(LOOP, PYTHON) != PYTHON
+
+    def in_python_loop(self) -> "Recipe":
+        """Unless the user has asked for the other."""
+        return self.with_settings({LOOP: PYTHON}) if self.any_loop and self.is_compiled else self
 
     def with_settings(self, settings: dict[str, str]) -> "Recipe":
         bindings = [f"{key} = {text}" for key, text in settings.items()]

@@ -1,19 +1,25 @@
-"""The process that trains one cell: `runners.train`, tied to the process that started it."""
+"""The process that trains cells: `runners.train`, tied to the process that started it."""
 
+import contextlib
+import gc
 import hashlib
-import json
 import os
+import queue
 import signal
 import sys
 import threading
 import time
+from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
 from agents.errors import ConfigError, RunError
 from runners import train
 from runners.storage.folder import is_locked
+from runners.system import machine, runtime
 
+MOST_IDLE_BYTES = 1.3e9
+"""A process that holds more after a cell takes no other."""
 SAVE_SECONDS = 120
 """How long a cell may take to save before it is killed."""
 
@@ -29,23 +35,45 @@ def edited(originals: dict[str, str]) -> str | None:
     return None
 
 
-def _end_with_parent(lifeline: int) -> None:
+def _listen(pipe: Connection, orders: queue.SimpleQueue[dict[str, Any]]) -> None:
     """The pipe closes when the parent ends, however that happens."""
-    os.read(lifeline, 1)
+    with contextlib.suppress(EOFError, OSError):
+        while True:
+            orders.put(pipe.recv())
     os.kill(os.getpid(), signal.SIGTERM)
     time.sleep(SAVE_SECONDS)
     os.killpg(os.getpid(), signal.SIGKILL)
 
 
 def main() -> int:
-    order, arguments = json.loads(sys.argv[1]), sys.argv[2:]
     signal.pthread_sigmask(signal.SIG_SETMASK, ())  # Ray's processes block some
-    threading.Thread(target=_end_with_parent, args=(os.dup(0),), daemon=True).start()
+    pipe, orders = Connection(os.dup(0)), queue.SimpleQueue[dict[str, Any]]()
+    threading.Thread(target=_listen, args=(pipe, orders), daemon=True).start()
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    runtime.set_variables()
+    from runners.config.isolation import IsolatedCode
+
+    while True:
+        order = orders.get()
+        with open(order["log"], "ab") as log:
+            os.dup2(log.fileno(), 1)
+            os.dup2(log.fileno(), 2)
+        sys.path[:0] = order["first_paths"]
+        code = IsolatedCode("--trust_code" in order["arguments"])
+        with code.entered():
+            status = _train(order, code)
+        sys.stdout.flush()
+        gc.collect()
+        is_large = machine.memory_in_use() > MOST_IDLE_BYTES
+        if status or is_large or order["first_paths"] or code.patched():
+            return status
+        pipe.send(status)
+
+
+def _train(order: dict[str, Any], code: Any) -> int:
     deadline = time.monotonic() + SAVE_SECONDS
     while is_locked(Path(order["folder"])) and time.monotonic() < deadline:
         time.sleep(0.25)  # an attempt that lost its parent is still saving
-    sys.path[:0] = order["first_paths"]
 
     def check(identity: Any) -> None:
         from runners.run.provenance import gimlet_source
@@ -64,7 +92,7 @@ def main() -> int:
     def pauses(row: dict[str, Any], _: object) -> bool:
         return bool(row["iteration"] + 1 >= order["pause"])
 
-    return train.main(arguments, check, pauses if order["pause"] else None)
+    return train.main(order["arguments"], check, pauses if order["pause"] else None, code)
 
 
 if __name__ == "__main__":

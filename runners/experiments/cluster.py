@@ -10,7 +10,8 @@ import socket
 from typing import Any
 
 from agents.errors import ConfigError
-from runners.experiments.attempt import Attempt, Job, Status, Variables
+from runners.experiments.attempt import Attempt, Job, Status
+from runners.experiments.process import Variables
 from runners.experiments.resources import Resources
 from runners.storage.folder import NO_LOCK
 

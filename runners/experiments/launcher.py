@@ -122,7 +122,7 @@ class Launcher:
                 self._machines = Local(resources.this_machine(recipes))
             else:
                 self._machines = Cluster(address)
-                self._stack.callback(self._machines.close)
+            self._stack.callback(self._machines.close)
             nodes = self._machines.nodes
             where = f"Ray at {address}; nodes: {len(nodes)}," if address else "this one;"
             say(

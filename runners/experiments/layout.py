@@ -8,7 +8,7 @@ from collections.abc import Hashable, Sequence
 from pathlib import Path
 
 from runners.config.changes import FREE
-from runners.experiments.cells import Cell, Recipe, State
+from runners.experiments.cells import LOOP, PYTHON, Cell, Recipe, State
 from runners.run.identity import stored_identity
 from runners.storage import migrate
 from runners.storage.files import write_atomically
@@ -34,19 +34,38 @@ def _own_name(text: str, owner: Hashable, owners: dict[str, Hashable]) -> str:
 
 
 @functools.cache
+def _runs(shelf: Path) -> list[RunFolder]:
+    return [RunFolder(record.parent) for record in sorted(shelf.glob("seed*/run.json"))]
+
+
+@functools.cache
 def _old_run(shelf: Path) -> RunFolder | None:
-    runs = (RunFolder(record.parent) for record in sorted(shelf.glob("seed*/run.json")))
-    return next((run for run in runs if migrate.is_old(run.record())), None)
+    return next((run for run in _runs(shelf) if migrate.is_old(run.record())), None)
+
+
+def in_one_loop(recipes: Sequence[Recipe], base_dir: Path) -> list[Recipe]:
+    """The loops draw other random numbers, so runs that are set side by side take the same."""
+    if all(r.is_compiled for r in recipes) and not any(map(_old_run, base_dir.glob("*/*/"))):
+        return list(recipes)
+    return [recipe.in_python_loop() for recipe in recipes]
 
 
 def _cell(recipe: Recipe, seed: int, name: str, base_dir: Path, pause: int | None = None) -> Cell:
-    """Beside an earlier release's runs, every seed has the lengths that those began with."""
+    """Every seed has the loop, and beside an earlier release's runs the lengths, of the first."""
     path = base_dir / name
     if old := _old_run(path.parent):
         stored, now = old.settings(), recipe.identity.settings
         keys = migrate.lengths(old.require_record(), stored, lambda k: now.get(k, "").strip("'"))
         recipe = recipe.with_settings({key: stored[key] for key in keys})
+    if _loop_on(path.parent) == PYTHON:
+        recipe = recipe.in_python_loop()
     return Cell(recipe, seed, name, path, pause)
+
+
+@functools.cache
+def _loop_on(shelf: Path) -> str | None:
+    started = (run for run in _runs(shelf) if run.checkpoints.numbered())
+    return next((run.settings().get(LOOP, PYTHON) for run in started), None)
 
 
 def grid(recipes: Sequence[Recipe], seeds: Sequence[int], base_dir: Path) -> list[Cell]:

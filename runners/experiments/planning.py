@@ -10,7 +10,7 @@ from typing import Any
 from agents.errors import ConfigError
 from runners.config import files
 from runners.environments.worker import Worker
-from runners.experiments import cluster
+from runners.experiments import cluster, layout
 from runners.experiments.cells import Recipe
 from runners.experiments.request import Request, axes, gin_files
 from runners.system import runtime
@@ -90,7 +90,7 @@ def build(request: Request) -> list[Recipe]:
     for key, reason in reasons.items():
         if key not in used:
             raise ConfigError(f"--vary: none of the configs uses {key}. {reason}")
-    return recipes
+    return layout.in_one_loop(recipes, request.base_dir)
 
 
 def pass_on_messages(recipes: Sequence[Recipe]) -> None:

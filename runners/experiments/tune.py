@@ -59,12 +59,15 @@ class _Tuner:
         self._builder = builder
         self._built: dict[int, list[Recipe]] = {}
         self._warned: set[str] = set()
+        self._in_python = False
         self._outputs = Outputs(request.base_dir, "tune", "--base_dir")
         self._outputs.check([_TABLE, _BEST])
         first, *others = search.corners(space)
         self._sample = self._build(first, rehearse=True)
         planning.pass_on_messages(self._sample)
         corners = [self._build(point, games=request.games[:1])[0] for point in others]
+        self._in_python = not all(recipe.is_compiled for recipe in [*self._sample, *corners])
+        self._sample, corners = self._in_one_loop(self._sample), self._in_one_loop(corners)
         machines.keep_others_out()
         self._library = Library(request.base_dir)
         self._trials = Trials(request.base_dir, self._sample)
@@ -203,7 +206,10 @@ class _Tuner:
 
     def _build(self, point: dict[str, Any], **changes: Any) -> list[Recipe]:
         request = dataclasses.replace(self._request, searched=search.bindings(point), **changes)
-        return list(self._builder(request))
+        return self._in_one_loop(self._builder(request))
+
+    def _in_one_loop(self, recipes: list[Recipe]) -> list[Recipe]:
+        return [recipe.in_python_loop() if self._in_python else recipe for recipe in recipes]
 
 
 def _other_input(recipe: Recipe, first: Recipe) -> str | None:

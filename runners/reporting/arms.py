@@ -20,6 +20,7 @@ HISTORY = (WARM_START, CHANGED)
 _MOST_SETTINGS = 4
 Settings = Mapping[str, str]
 _ENVIRONMENT = "Runner.create_environment_fn"
+_LOOP = "Runner.loop"
 _CHOSEN_BY_GAME = ("@create_atari_environment", "@create_gym_environment")
 _TASK_SETTINGS = tuple(f"{reference[1:]}." for reference in _CHOSEN_BY_GAME)
 
@@ -63,7 +64,7 @@ def group(runs: Sequence[Run], cautions: list[str]) -> list[Arm]:
     universal = {key for key in everything if all(key in arm.settings for arm in arms)}
     # The closest matches first: those that differ only in which environment's settings they have.
     arms = _join_across_tasks(arms, {k for k in everything if not k.startswith(_TASK_SETTINGS)})
-    arms = _join_across_tasks(arms, {*universal, *HISTORY, _ENVIRONMENT})
+    arms = _join_across_tasks(arms, {*universal, *HISTORY, _ENVIRONMENT} - {_LOOP})
     for arm in arms:
         arm.runs = _without_repeats(arm.runs, cautions)
     names = [Counter(run.config_name for run in arm.runs).most_common(1)[0][0] for arm in arms]
@@ -95,7 +96,7 @@ def _join_across_tasks(arms: list[Arm], strict: set[str]) -> list[Arm]:
     A task decides which settings are in effect at all: CartPole has no sticky actions. So groups
     on separate tasks are one arm if they agree on every setting that both use, unless that leaves
     a choice, as between Pong with and without sticky actions. A key in `strict` may not be
-    absent from one side only.
+    absent from one side only. The task also decides the loop.
     """
     candidates = defaultdict(list)
     for arm in arms:
@@ -105,7 +106,8 @@ def _join_across_tasks(arms: list[Arm], strict: set[str]) -> list[Arm]:
     for bucket in candidates.values():
         for a, b in itertools.combinations(bucket, 2):
             if tasks[a].isdisjoint(tasks[b]) and all(
-                b.settings.get(key, value) == value for key, value in a.settings.items()
+                key == _LOOP or b.settings.get(key, value) == value
+                for key, value in a.settings.items()
             ):
                 partners[a].add(b)
                 partners[b].add(a)

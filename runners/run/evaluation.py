@@ -13,6 +13,12 @@ from runners.run.overestimation import Overestimation
 _MOST_ENVS = 16
 
 
+def shares_of(episodes: int, steps: int, num_envs: int) -> list[int]:
+    """For each environment of an evaluation, its episodes, or else its steps."""
+    size = min(episodes, _MOST_ENVS) or min(steps, num_envs)
+    return [len(range(i, episodes or steps, size)) for i in range(size)]
+
+
 class Evaluation:
     """Plays a number of episodes, or else whole episodes for a number of steps.
 
@@ -28,12 +34,12 @@ class Evaluation:
         steps: int = 0,
         learned: wrappers.State | None = None,
     ) -> None:
-        size = min(episodes, _MOST_ENVS) or min(steps, experiment.runner.num_envs)
+        self._left = shares_of(episodes, steps, experiment.runner.num_envs)
+        size = len(self._left)
         self.pool = experiment.make_pool(size, *seed_path, frozen=learned or {})
         self.episodes: list[Episode] = []
         self.steps = 0  # in this process, for a sign of life
         self._by_steps = not episodes
-        self._left = [len(range(i, episodes or steps, size)) for i in range(size)]
         self._rng = np.random.default_rng(seed_sequence(experiment.runner.seed, *seed_path))
         self._policy = Actor.of(experiment.agent.policy(self._rng))
         self._diagnostics = experiment.runner.diagnostics
@@ -42,6 +48,11 @@ class Evaluation:
     @property
     def done(self) -> bool:
         return max(self._left) <= 0
+
+    @property
+    def gap(self) -> float | None:
+        """Q less the return that followed, with `Runner.diagnostics`."""
+        return self.overestimation.mean
 
     def step(self) -> None:
         observations = self.pool.observe([i for i, left in enumerate(self._left) if left > 0])

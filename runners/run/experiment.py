@@ -1,5 +1,7 @@
 """Builds what a config describes, and refuses it if anything in it is wrong. Writes nothing."""
 
+import contextlib
+import functools
 import hashlib
 import inspect
 import re
@@ -59,7 +61,10 @@ class Experiment:
       warnings: anything else that the user should know.
       learned: the state of the environment's wrappers that came with loaded weights or a dataset.
       interface: what a policy or a dataset must share with this game.
+      obstacle: what keeps the run out of the compiled loop, if anything.
     """
+
+    obstacle: str | None = "no loop has been chosen"
 
     def __init__(
         self, config: Config, eager: bool = False, owns_process: bool = True, strict: bool = True
@@ -118,6 +123,14 @@ class Experiment:
 
     def make_environment(self, render_mode: str | None = None) -> gymnasium.Env:
         return self._newness.require(make_environment(self.runner, render_mode))
+
+    @functools.cached_property
+    def twin(self) -> tuple[Any, int | None]:
+        """The game's tensor environment, and its time limit. Raises `NoTwin`."""
+        from runners.environments.tensor import twin_of
+
+        with contextlib.closing(self.make_environment()) as env:
+            return twin_of(env)
 
     def make_pool(
         self, size: int, *seed_path: int, frozen: wrappers.State | None = None

@@ -11,7 +11,7 @@ from agents.errors import ConfigError, StateMismatch
 from runners.config.bindings import Config
 from runners.config.changes import Change, differences
 from runners.config.user_modules import Code
-from runners.run import memory, provenance
+from runners.run import loops, memory, provenance
 from runners.run.experiment import Experiment, default_base_dir
 from runners.run.identity import Identity, identify, stored_identity
 from runners.run.loop import Interrupted, TrainingLoop, Watcher
@@ -44,12 +44,12 @@ class Request:
     check: Callable[[Identity], None] | None = None
 
 
-def train(request: Request, stops: Watcher | None = None) -> int:
+def train(request: Request, stops: Watcher | None = None, code: Code | None = None) -> int:
     """Returns the exit status."""
     for folder in (request.base_dir, *(Path(file).parent for file in request.gin_files)):
         if folder and (folder / "run.json").is_file():
             migrate.admit_code(RunFolder(folder).record())
-    code = Code(request.trust_code)
+    code = code or Code(request.trust_code)
     config = Config(request.gin_files, request.gin_bindings, request.game, request.seed, code=code)
     return train_config(config, request, stops)
 
@@ -63,6 +63,7 @@ def train_config(config: Config, request: Request, stops: Watcher | None = None)
     record = record if _has_started(folder) else None
     goes_on = record is not None and _adopt(config, folder, request.accept_changes)
     experiment = Experiment(config, request.eager, strict=not goes_on)
+    loops.choose(experiment, request.eager)
     early: list[str] = []
     with warnings_to(early.append):
         origin = _initialise(experiment, request, folder, record)
@@ -85,7 +86,7 @@ def train_config(config: Config, request: Request, stops: Watcher | None = None)
         folder.write_modules(experiment.modules)
         for message in early:
             folder.keep_warning(message)
-        loop = TrainingLoop(experiment, folder)
+        loop = loops.make(experiment, folder)
         loop.start()
         return _run(loop, folder, stops)
 
@@ -97,6 +98,8 @@ def _adopt(config: Config, folder: RunFolder, accept_changes: bool) -> bool:
     for key in ("Runner.threads", "Runner.schedule_iterations"):
         if config.value(key) is None and stored.get(key, "None") != "None":
             config.bind(key, int(stored[key]), where)
+    if config.value("Runner.loop") == "auto":
+        config.bind("Runner.loop", stored.get("Runner.loop", "python").strip("'"), where)
     config.assume(migrate.implied_by(record))
     if not accept_changes:
         for key, number in migrate.lengths(record, stored, config.value).items():
@@ -158,7 +161,7 @@ def _resume(
             " Runner.num_iterations extends it."
         )
         return 0
-    loop = TrainingLoop(experiment, folder)
+    loop = loops.make(experiment, folder)
     try:
         loop.resume(saved, accept)
     except StateMismatch as error:
@@ -208,14 +211,13 @@ def _run(
     experiment, threads = loop.experiment, loop.experiment.threads
     device = f"{devices.device()}, since {devices.reason(experiment.runner.device)}"
     data = f"Dataset      {experiment.runner.dataset}\n" if experiment.task.offline else ""
-    no_xla = "".join(f"Without XLA  {line}\n" for line in experiment.agent.without_xla())
     with signals.deferred() as received:
         _tell(experiment)
         say(
             f"Game         {experiment.task.name}, seed {experiment.runner.seed}\n{data}"
             f"Agent        {type(experiment.agent).__name__}\n"
             f"Device       {device}; {threads} thread{'s' * (threads > 1)}\n"
-            f"{no_xla}"
+            f"{loops.describe(experiment)}\n"
             f"Run folder   {folder.path} ({status})\n"
             f"TensorBoard  tensorboard --logdir {shlex.quote(str(folder.path))}"
         )

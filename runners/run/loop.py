@@ -1,4 +1,4 @@
-"""The one loop that trains every agent, and the checkpoints that let it go on."""
+"""A run's iterations, logs and checkpoints, and the Python loop that can train every agent."""
 
 import contextlib
 import dataclasses
@@ -65,7 +65,7 @@ class TrainingLoop:
         self._runner = experiment.runner
         self._agent = experiment.agent
         self._folder = folder
-        self._pool = experiment.make_pool(self._agent.num_envs, Stream.ENVIRONMENTS)
+        self._pool = self._make_pool()
         self._evaluation: Evaluation | None = None
         self._best: dict[str, np.ndarray] | None = None
         self._learned_at_best: wrappers.State = {}
@@ -174,17 +174,22 @@ class TrainingLoop:
         logging.info("Saved a checkpoint at step %d.", self.progress.step)
         self._saved_at = time.monotonic()
 
-    def _train(self) -> None:
-        agent, pool, progress, runner = self._agent, self._pool, self.progress, self._runner
-        budget = runner.iteration_steps
+    def _steps(self) -> Iterator[tuple[int, list[tuple[int, Episode]]]]:
+        """Trains an iteration. Yields a count of steps, and each episode after its last one."""
+        agent, progress, budget = self._agent, self.progress, self._runner.iteration_steps
         while budget and (env_ids := agent.active_envs(budget - progress.iteration_steps)):
             self._between_steps()
-            _, ended = train_step(agent, pool, env_ids, runner.clip_rewards)
-            for episode in ended:
-                self._record(episode, progress.step + env_ids.index(episode.env_id) + 1)
-            progress.step += len(env_ids)
-            progress.iteration_steps += len(env_ids)
-            if progress.step % runner.log_steps < len(env_ids):
+            _, ended = train_step(agent, self._pool, env_ids, self._runner.clip_rewards)
+            yield len(env_ids), [(env_ids.index(each.env_id) + 1, each) for each in ended]
+
+    def _train(self) -> None:
+        agent, progress = self._agent, self.progress
+        for steps, ended in self._steps():
+            for step, episode in ended:
+                self._record(episode, progress.step + step)
+            progress.step += steps
+            progress.iteration_steps += steps
+            if progress.step % self._runner.log_steps < steps:
                 self.logs.summaries(progress.step, agent.metrics())
         if progress.iteration_steps:
             catch_up(agent)
@@ -205,16 +210,20 @@ class TrainingLoop:
         if not episodes and not steps:
             return None
         seed_path = (Stream.EVALUATION, self.progress.iteration)
-        return Evaluation(
-            self.experiment, seed_path, episodes or 0, steps or 0, self._pool.learned()
-        )
+        return self._make_evaluation(seed_path, episodes or 0, steps or 0)
+
+    def _make_pool(self) -> EnvironmentPool:
+        return self.experiment.make_pool(self._agent.num_envs, Stream.ENVIRONMENTS)
+
+    def _make_evaluation(self, seed_path: tuple[int, ...], episodes: int, steps: int) -> Evaluation:
+        return Evaluation(self.experiment, seed_path, episodes, steps, self._pool.learned())
 
     def _end_iteration(self) -> dict[str, Any]:
         """Returns its row of `iterations.csv`."""
         self._count_time()
         progress, episodes = self.progress, []
         if self._evaluation is not None:
-            episodes, gap = self._evaluation.episodes, self._evaluation.overestimation.mean
+            episodes, gap = self._evaluation.episodes, self._evaluation.gap
             self.logs.summaries(progress.step, {"Eval/QMinusReturn": gap})
             self._evaluation.pool.close()
             self._evaluation = None

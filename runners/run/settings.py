@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Literal
 
 import gin
 import gymnasium
@@ -37,6 +37,7 @@ class Runner:
       checkpoint_seconds: time between checkpoints within an iteration.
       log_steps: steps between TensorBoard points for losses and other means.
       overlap: whether the environments step, and batches are drawn, while the agent learns.
+      loop: 'compiled', 'python', or 'auto' for the first if it can. `config.gin` has the choice.
       device: 'cpu', 'gpu', or 'auto' for a GPU if there is one. `config.gin` has the one taken.
       tf32: whether a GPU that has TensorFloat-32 multiplies with its 10 bits, not float32's 23.
       diagnostics: whether to log the TD error, the gradient norm and Q minus the realised return.
@@ -71,6 +72,7 @@ class Runner:
     transfer: bool = False
     data_files: Sequence[str] = ()
     schedule_iterations: Changeable[PositiveInt | None] = None
+    loop: Literal["auto", "compiled", "python"] = "auto"
 
     @property
     def iteration_steps(self) -> int:

@@ -44,6 +44,7 @@ ADDED = {
     "Runner.device": "'auto'",
     "Runner.diagnostics": "False",
     "Runner.flatten_observations": "True",
+    "Runner.loop": "'python'",
     "Runner.overlap": "False",
     "Runner.schedule_iterations": "None",
     "Runner.tf32": "True",

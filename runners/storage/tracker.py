@@ -67,9 +67,11 @@ class Tracker:
 
     def capture_policy(self) -> dict[str, Any] | None:
         """A copy of all that a user's hooks may act on. Gimlet's own need only their weights."""
-        if not self.is_users:
-            return None
-        return copy.deepcopy(self._captured(Capture(without=_ONLY_FOR_LEARNING)))
+        return self.copy_without(*_ONLY_FOR_LEARNING) if self.is_users else None
+
+    def copy_without(self, *classes: type) -> dict[str, Any]:
+        """The state of all but their instances, which later changes do not reach."""
+        return copy.deepcopy(self._captured(Capture(without=classes)))
 
     def restore_policy(self, saved: dict[str, Any] | None) -> None:
         """A setting that was given for playing, such as an epsilon, stays as it is."""

@@ -5,8 +5,6 @@ import os
 from pathlib import Path
 from typing import Literal
 
-from agents.errors import ConfigError
-
 Wish = Literal["auto", "cpu", "gpu"]
 
 _PCI = Path("/sys/bus/pci/devices")
@@ -16,6 +14,8 @@ _DRIVERS = (Path("/dev/nvidiactl"), Path("/usr/lib/wsl/lib/libcuda.so.1"))
 def choose(wish: Wish) -> None:
     """Leaves TensorFlow the GPUs that the run may use. They are fixed once it has started."""
     import tensorflow as tf
+
+    from agents.errors import ConfigError  # late, since a user's agents.py may hide it
 
     gpus = tf.config.list_physical_devices("GPU")
     if wish == "gpu" and not gpus:

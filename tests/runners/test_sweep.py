@@ -3,6 +3,7 @@
 import contextlib
 import ipaddress
 import os
+import re
 import secrets
 import signal
 import socket
@@ -18,6 +19,7 @@ from tensorboard.plugins.hparams import api_pb2, backend_context, list_session_g
 
 from runners.storage.folder import RunFolder, is_locked
 from tests.launching import GATE, ROOT, TINY, until
+from tests.processes import outcome
 
 MARK = "GIMLET_TEST_SECOND_NODE"
 """A variable that every process of the second node inherits."""
@@ -295,3 +297,20 @@ def test_a_cell_does_not_train_on_data_that_changed_after_the_check(start, work)
     assert "map.txt is not here what it was" in sweep.finish(1)[1]
     assert [path.name for path in work.glob("out/mine/gated/*/")] == ["seed0"]
     assert "data.map.txt" in start(*flags, "--seeds=0", "--base_dir=out").finish(2)[1]
+
+
+def test_cells_share_a_process_and_each_is_the_run_that_train_gives(start, work):
+    (work / "counting.py").write_text(
+        "import os, gin, agents\nprint('process', os.getpid())\nBUILT = []\n"
+        "@gin.configurable\nclass Counting(agents.DQNAgent):\n"
+        "    def __init__(self, *args, **kwargs):\n"
+        "        super().__init__(*args, **kwargs)\n"
+        "        BUILT.append(1)\n        self.gamma /= len(BUILT)\n"
+    )
+    (work / "a.gin").write_text(f"import counting\n{TINY}create_agent.agent = @Counting\n")
+    start("--configs=a.gin", "--seeds=0,1", "--workers=1", "--base_dir=out").finish(0)
+    logs = [(work / f"out/a/CartPole-v0/seed{seed}.log").read_text() for seed in (0, 1)]
+    assert len({re.search(r"process \d+", log)[0] for log in logs}) == 1
+    alone = ("--gin_files=a.gin", "--seed=1", "--gin_bindings=Runner.threads=1", "--base_dir=alone")
+    start(*alone, module="runners.train").finish(0)
+    assert outcome(work / "alone") == outcome(work / "out/a/CartPole-v0/seed1")

@@ -8,6 +8,7 @@ import tensorflow as tf
 from gymnasium import spaces
 
 from agents.errors import ConfigError
+from agents.graph import xla
 from agents.graph.internals import launcher
 from runners.environments.tensor.base import TensorEnvironment
 
@@ -47,7 +48,7 @@ class Traces:
         )
         later = tf.function(step).get_concrete_function(actions, random, self.structure)
         self._require_next(later.structured_outputs)
-        self._graphs = first.graph, later.graph
+        self._functions, self._graphs = (first, later), (first.graph, later.graph)
         self.reset, self.step = launcher(first), launcher(later)
 
     def require_pure(self) -> None:
@@ -59,6 +60,18 @@ class Traces:
                 f"{self._name} {cause}. Take random numbers only from the argument `random`, of"
                 " which there are `draws`, and keep what changes in the state."
             )
+
+    def require_xla(self) -> None:
+        """Raises `xla.Obstacle`."""
+        random = tf.TensorSpec([self._copies, self._env.draws + 1])  # an empty one is a constant
+        reset, step = self._functions
+
+        def both(random: tf.Tensor) -> Any:
+            random = random[:, 1:]
+            return step(tf.zeros([self._copies], tf.int32), random, reset(random)[1])[:3]
+
+        concrete = tf.function(both, autograph=False).get_concrete_function(random)
+        xla.launcher(concrete, [random], [np.zeros(random.shape, np.float32)])
 
     def _nodes(self) -> list[Any]:
         graphs = [graph.as_graph_def() for graph in self._graphs]

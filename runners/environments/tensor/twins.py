@@ -11,6 +11,7 @@ from gymnasium.envs import classic_control
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
 from agents.errors import ConfigError
+from agents.graph.xla import Obstacle
 from runners.environments.minatar import MinAtar
 from runners.environments.tensor import classic, minatar
 from runners.environments.tensor.adapter import OneCopy
@@ -95,6 +96,10 @@ def _users(game: OneCopy) -> TensorEnvironment:
         raise NoTwin(f"{name} works for one copy, and fails for several") from error
     if not independent:
         raise NoTwin(f"the copies of {name} in a batch affect one another")
+    try:
+        game.traces.require_xla()
+    except Obstacle as obstacle:
+        raise NoTwin(f"in {name}, {obstacle}") from None
     return game.tensors
 
 

@@ -14,8 +14,7 @@ RECORDING = json.loads((DATA / "dqn_traces.json").read_text())
 AGENTS = {"base": DCAgent, "fb": FBAgent, "miim": MIIMAgent}
 
 
-@pytest.mark.parametrize("name", RECORDING["traces"])
-def test_agent_reproduces_the_traces(name):
+def recorded_agent(name, variants=()):
     settings, initial = RECORDING["settings"], RECORDING["initial_weights"]
     sizes = [len(bias) for bias in initial["online"][1::2]]
     observation = np.float32([settings["observation"]])
@@ -31,10 +30,18 @@ def test_agent_reproduces_the_traces(name):
             f"mlp_torso.hidden = {sizes[:-1]}",
         ]
     )
-    agent = create_agent(vector_task(observation.shape[1], sizes[-1]), AGENTS[name])
+    agent = create_agent(vector_task(observation.shape[1], sizes[-1]), AGENTS[name], variants)
     networks = {"online": agent.online_network, "target": agent.target_network}
     for role, network in networks.items():
         network.set_weights([np.array(weight) for weight in initial[role]])
+    return agent
+
+
+@pytest.mark.parametrize("name", RECORDING["traces"])
+def test_agent_reproduces_the_traces(name):
+    agent, settings = recorded_agent(name), RECORDING["settings"]
+    observation = np.float32([settings["observation"]])
+    networks = {"online": agent.online_network, "target": agent.target_network}
     rows = len(RECORDING["traces"][name]["online_q"])
     assert rows >= settings["steps"]
     for t in range(rows):

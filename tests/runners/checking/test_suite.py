@@ -22,7 +22,7 @@ def lines(result, status):
 def test_the_tutorials_variant_passes_and_nothing_is_written(tmp_path):
     result = check(ROOT / "examples/advantage_learning.gin", cwd=tmp_path)
     assert result.status == 0, result.stdout + result.stderr
-    assert "11 passed, 0 failed, 0 skipped." in result.stdout
+    assert "12 passed, 0 failed, 0 skipped." in result.stdout
     assert "DQNAgent.gamma=0.5" in lines(result, "Swapped")[1]
     assert not snapshot(tmp_path)
 
@@ -37,7 +37,7 @@ def test_an_ensemble_gets_time_to_train_each_member():
 def test_another_family_gets_the_checks_that_apply():
     result = check("es.gin")
     assert result.status == 0, result.stdout + result.stderr
-    assert "6 passed, 0 failed, 5 skipped." in result.stdout
+    assert "6 passed, 0 failed, 6 skipped." in result.stdout
 
 
 def test_the_agent_sees_rewards_clipped_as_in_a_run(monkeypatch):

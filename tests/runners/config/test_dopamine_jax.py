@@ -53,13 +53,15 @@ def test_jax_dqn_has_its_own_optimizer_and_loss(theirs):
 def test_optaxs_rmsprop_with_a_falling_rate_and_the_huber_loss(theirs):
     lines = ("JaxDQNAgent.optimizer = 'rmsprop'", "JaxDQNAgent.loss_type = 'huber'")
     rate = ("learning_rate = 0.5", "anneal_learning_rate = True", "anneal_steps = 10")
+    lines += ("Runner.training_steps = 0",)  # a longer run would be refused, at a rate of 0
     experiment = theirs(*POLE, *lines, *(f"create_optimizer.{line}" for line in rate))
     assert_settings(
         experiment,
         "DQNAgent.loss = @huber_loss", "FusedRMSProp.decay = 0.999",
         "FusedRMSProp.centered = False", "FusedRMSProp.initial_mean_square = 0.0",
     )  # fmt: skip
-    assert float(experiment.agent.optimizer.learning_rate(6)) == pytest.approx(0.2)
+    experiment.agent.optimizer.iterations.assign(6)
+    assert experiment.agent.optimizer.learning_rate == pytest.approx(0.2)
 
 
 def test_the_quantile_agent_has_its_own_schedule_and_no_importance_weights(theirs):

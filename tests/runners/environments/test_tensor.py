@@ -182,6 +182,14 @@ def test_autograph_works_and_what_is_right_for_only_one_copy_has_no_twin():
         twin_of(walk(reset=lambda _, random: {"x": tf.zeros([1, 1])}))
 
 
+def test_an_op_that_xla_lacks_is_named():
+    def through_text(self, x, random):
+        return tf.strings.to_number(tf.strings.as_string(x))
+
+    with pytest.raises(NoTwin, match="in Walk, XLA cannot compile its AsString op"):
+        twin_of(walk(move=through_text))
+
+
 def test_a_subclass_may_render_but_not_step():
     class Drawn(as_gymnasium(Walk)):
         def render(self):

@@ -66,3 +66,21 @@ def test_a_new_seed_has_the_lengths_of_the_releases_seeds(tmp_path):
     (run / "run.json").write_text('{"format_version": 2}')
     (cell,) = layout.grid([recipe({"PeriodicResetAgent.period": "'25%'"})], [1], tmp_path)
     assert cell.recipe.arguments == ["--gin_bindings=PeriodicResetAgent.period = 40000"]
+
+
+def loops_of(recipes):
+    return [each.identity.settings["Runner.loop"].strip("'") for each in recipes]
+
+
+FREE, BOUND = (recipe({"Runner.loop": "'compiled'"}, any_loop=free) for free in (True, False))
+
+
+def test_arms_take_the_same_loop_unless_the_user_chose(tmp_path):
+    assert loops_of(layout.in_one_loop([FREE, BOUND], tmp_path)) == ["compiled", "compiled"]
+    mixed = layout.in_one_loop([FREE, BOUND, recipe()], tmp_path)
+    assert loops_of(mixed) == ["python", "compiled", "python"]
+    assert mixed[0].arguments[-1] == "--gin_bindings=Runner.loop = 'python'"
+
+
+def test_the_releases_runs_go_on_in_the_python_loop(goes_on, tmp_path):
+    assert goes_on(*layout.in_one_loop([FREE], tmp_path))

@@ -123,6 +123,12 @@ def test_a_task_does_not_join_one_of_two_protocols_by_chance(add, report):
     assert said(report(), "how it is scored", "sticky_actions")
 
 
+def test_an_arm_spans_tasks_that_take_different_loops(add, report):
+    add(game="LunarLander-v3", settings={"Runner.loop": "'python'"})
+    add(game="CartPole-v1", settings={"Runner.loop": "'compiled'"})
+    assert sizes(report()) == {"base": 2}
+
+
 def test_a_warm_start_is_its_own_arm_though_each_seed_has_its_own_source(add, report):
     for seed in range(2):
         add(seed=seed, id=f"source{seed}")

@@ -25,6 +25,7 @@ SHORT = (
     "Runner.num_iterations = 2",
     "Runner.training_steps = 200",
     "Runner.evaluation_episodes = 1",
+    "Runner.loop = 'python'",
 )
 CONTINUOUS = (
     *SHORT,
