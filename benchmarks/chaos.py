@@ -27,8 +27,13 @@ RUNS = {
     ),
     "d3qn.gin": (
         "Runner.training_steps = 1500", "Runner.num_envs = 3", "create_agent.variants = [@FBAgent]",
-        "ReplayBuffer.replay_capacity = 2000",
+        "ReplayBuffer.replay_capacity = 2000", "Runner.loop = 'python'",
     ),
+    "tuned/rainbow_cartpole.gin": (  # this, MinAtar and ppo.gin take the compiled loop
+        "Runner.training_steps = 9000", "create_agent.variants = [@FBAgent, @EZGreedyAgent]",
+        "ReplayBuffer.replay_capacity = 5000", "Runner.log_steps = 200",
+    ),
+    "tuned/minatar.gin": ("Runner.training_steps = 12800", "ReplayBuffer.replay_capacity = 9000"),
     "pendulum.gin": ("Runner.training_steps = 1500", "ContinuousAgent.min_replay_history = 500"),
     "es.gin": (
         "EvolutionAgent.population_size = 20", "Runner.workers = 2", "mlp_torso.hidden = [32]",
@@ -39,7 +44,7 @@ RUNS = {
         "DQNAgent.min_replay_history = 200", "ReplayBuffer.replay_capacity = 1000",
     ),
     "drqn.gin": ("Runner.training_steps = 2400",),
-    "ppo.gin": ("Runner.training_steps = 9000",),
+    "ppo.gin": ("Runner.training_steps = 45000",),
     "ppo_continuous.gin": ("Runner.training_steps = 4000", "Runner.evaluation_episodes = 2"),
 }  # fmt: skip
 
@@ -85,11 +90,13 @@ def main() -> int:
     parser.add_argument("--kills", type=int, default=100)
     parser.add_argument("--kills_per_run", type=int, default=12, help="so each config has a turn")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--configs", default=",".join(RUNS))
     flags = parser.parse_args()
     rng, kills, results = random.Random(flags.seed), Counter[str](), Counter[str]()
     twins = {}
     with tempfile.TemporaryDirectory() as base:
-        for number, (config, bindings) in enumerate(itertools.cycle(RUNS.items())):
+        for number, config in enumerate(itertools.cycle(flags.configs.split(","))):
+            bindings = RUNS[config]
             if kills.total() >= flags.kills:
                 break
             if config not in twins:

@@ -123,7 +123,9 @@ def time_all(
 ) -> None:
     """One round, in steps a second. The ratio is of the first column to the fastest peer."""
     gpu = devices.kind() == "gpu"
-    ours = speed.OURS | {"on the CPU": ("Runner.device = 'cpu'",)}
+    ours = {n: b for n, b in speed.OURS.items() if "Python" not in n} | {
+        "on the CPU": ("Runner.device = 'cpu'",)
+    }
     speed.print_heading("Steps a second", *ours, *pythons, "Ratio")
     for workload in workloads:
         timers: dict[str, Callable[..., float]] = {}
@@ -156,7 +158,7 @@ def main() -> int:
     add = parser.add_argument
     add("--configs", type=speed.names_among(list(FAMILIES)), default=list(FAMILIES))
     add("--workloads", type=speed.names_among(list(WORKLOADS)), default=list(WORKLOADS))
-    add("--peers", type=speed.names_among(list(speed.PEERS)), default=list(speed.PEERS))
+    add("--peers", type=speed.names_among(list(speed.PEERS)), default=list(speed.PEERS)[:3])
     add("--peers_dir", type=Path, default=ROOT / ".peers")
     add("--scale", type=float, help="of the timed steps (default: 3 on a GPU, and else 1)")
     add("--minutes", type=float, default=9.5, help="the time limit (default: %(default)s)")

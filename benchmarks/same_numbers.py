@@ -44,6 +44,8 @@ def train(config: str, checkout: Path) -> tuple[object, ...]:
     files = [f"gin_configs/{name}" for name in config.split("+")]
     with tempfile.TemporaryDirectory() as folder:
         flags = train_flags(files, Path(folder), *_SHORT, *RUNS[config])
+        if (checkout / "runners/run/loops.py").exists():  # the compiled loop draws other numbers
+            flags.append("--gin_bindings=Runner.loop = 'python'")
         subprocess.run(
             [sys.executable, "-m", "runners.train", *flags], cwd=checkout, check=True,
             env=os.environ | {"PYTHONPATH": str(checkout)}, stdout=subprocess.DEVNULL,

@@ -24,7 +24,12 @@ Timer = Callable[[], float]
 """Trains for a while, and returns the steps a second."""
 
 HERE = Path(__file__).resolve().parent
-PEERS = {"dopamine_jax": "dopamine", "dopamine_tf": "dopamine", "sb3": "sb3"}  # name: its venv
+PEERS = {  # name: its venv
+    "dopamine_jax": "dopamine",
+    "dopamine_tf": "dopamine",
+    "sb3": "sb3",
+    "rejax": "rejax",
+}
 PACKAGES = {
     "dopamine": ["dopamine-rl==4.1.2", "tensorboard"],
     "sb3": [
@@ -34,15 +39,30 @@ PACKAGES = {
         "opencv-python-headless",
         "tensorboard",
     ],
+    "rejax": ["rejax==0.1.3", "gymnax==0.0.9", "jax==0.5.3", "flax==0.10.6"],
 }
-CUDA_PACKAGES = {"dopamine": ["jax[cuda12]", "tensorflow[and-cuda]"], "sb3": []}
-OURS = {"Gimlet": (), "with overlap": ("Runner.overlap = True",)}
+CUDA_PACKAGES = {
+    "dopamine": ["jax[cuda12]", "tensorflow[and-cuda]"],
+    "sb3": [],
+    "rejax": ["jax[cuda12]==0.5.3"],
+}
+OURS: dict[str, tuple[str, ...]] = {
+    "Gimlet": (),
+    "with overlap": ("Runner.overlap = True",),
+    "in the Python loop": ("Runner.loop = 'python'",),
+}
+BESIDE_REJAX = {  # its config, and the seeds that train in one process
+    f"{config}{suffix}": (config, seeds)
+    for config in ("cartpole_64", "breakout_64")
+    for suffix, seeds in (("", 1), ("_x16", 16))
+}
 PEER_WORKLOADS = {
     "pong": "pong",
     "pong_every_step": "pong_every_step",
     "pong_bfloat16": "pong",
     "cartpole": "cartpole",
     "ppo_cartpole": "ppo_cartpole",
+    **{workload: config for workload, (config, _) in BESIDE_REJAX.items()},
 }
 ABSENT = {
     "cartpole": {"dopamine_tf"},
@@ -54,16 +74,20 @@ UPDATE_GFLOP = 3.87
 
 
 def config_of(workload: str) -> Path:
-    return HERE / "configs" / f"{workload}.gin"
+    return HERE / "configs" / f"{BESIDE_REJAX.get(workload, [workload])[0]}.gin"
 
 
-def time_gimlet(config: str | Path, *bindings: str, timeout: float | None = None) -> float:
+def time_gimlet(
+    config: str | Path, *bindings: str, timeout: float | None = None, seeds: int = 1
+) -> float:
     """Steps a second in the last iteration, which comes after the warm-up and compilation."""
     with tempfile.TemporaryDirectory() as folder:
-        result = Command("train", train_flags([config], Path(folder), *bindings)).wait(timeout)
+        flags = [*train_flags([config], Path(folder), *bindings), f"--seeds=0-{seeds - 1}"]
+        result = Command("train", flags).wait(timeout)
         if result.status:
             raise RuntimeError(f"Gimlet failed on {config}:\n{result.stderr[-2000:]}")
-        return float(iterations(Path(folder))[-1]["steps_per_second"])
+        last = (iterations(run)[-1] for run in Path(folder).iterdir())
+        return statistics.harmonic_mean([float(row["steps_per_second"]) for row in last])
 
 
 def time_checkout(root: Path, config: Path, *bindings: str) -> float:
@@ -101,6 +125,8 @@ def time_peer(
     timeout: float | None = None,
 ) -> float:
     command = [str(python), str(HERE / "peer_speed.py"), peer, PEER_WORKLOADS[workload], str(scale)]
+    if peer == "rejax":
+        command[1:] = [str(HERE / "rejax_speed.py"), *map(str, BESIDE_REJAX[workload])]
     # A peer runs with its own defaults, not with the variables that Gimlet set in this process.
     ours = ("TF_", "KERAS_", "OPENBLAS_", "MKL_")
     env = {name: text for name, text in os.environ.items() if not name.startswith(ours)}
@@ -130,6 +156,10 @@ def matmul_gflops() -> float:
 
 
 def runs(contestant: str, workload: str) -> bool:
+    if workload in BESIDE_REJAX or contestant == "rejax":
+        return workload in BESIDE_REJAX and contestant in ("Gimlet", "rejax")
+    if contestant == "in the Python loop":
+        return "cartpole" in workload
     return contestant not in ABSENT.get(workload, ())
 
 
@@ -175,12 +205,13 @@ def _ratio_cells(ratios: Sequence[float]) -> tuple[str, str]:
 def against_checkout(other: Path, workloads: Sequence[str], rounds: int) -> None:
     """Both checkouts start in the same way, on this one's configs."""
     print_heading("Workload", "This checkout", str(other), "Ratio", "Each round")
-    for workload in workloads:
+    for workload in (each for each in workloads if each not in BESIDE_REJAX):
         for name in (name for name in OURS if runs(name, workload)):
             config, bindings = config_of(workload), OURS[name]
+            theirs = [each for each in bindings if "Runner.loop" not in each]  # it may lack that
             medians, ratios = race(
                 {"this": partial(time_checkout, ROOT, config, *bindings)},
-                {"other": partial(time_checkout, other, config, *bindings)},
+                {"other": partial(time_checkout, other, config, *theirs)},
                 rounds,
             )
             speeds = (f"{speed:,.1f}" for speed in medians.values())
@@ -195,8 +226,9 @@ def against_peers(
     print(f"\nfloat32 limit: {limit * UPDATE_GFLOP:.0f} GFLOP/s, or {limit:.1f} updates a second")
     print_heading("Workload", "Gimlet", *pythons, "Ratio", "Each round", "Share of the limit")
     for workload in workloads:
+        seeds = BESIDE_REJAX[workload][1] if workload in BESIDE_REJAX else 1
         ours: dict[str, Timer] = {
-            name: partial(time_gimlet, config_of(workload), *bindings)
+            name: partial(time_gimlet, config_of(workload), *bindings, seeds=seeds)
             for name, bindings in OURS.items()
             if runs(name, workload)
         }
