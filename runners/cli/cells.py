@@ -32,9 +32,8 @@ def seeds_flag(text: str) -> list[int]:
 def _games(text: str) -> list[str]:
     from runners.environments.minatar import SUITE
 
-    return [
-        game for name in names(text) for game in (SUITE if name.lower() == "minatar" else [name])
-    ]
+    suites = {"minatar": SUITE, "control": ("CartPole-v1", "Acrobot-v1", "MountainCar-v0")}
+    return [game for name in names(text) for game in suites.get(name.lower(), [name])]
 
 
 def number(fits: Callable[[float], bool], kind: str) -> Callable[[str], float]:
@@ -56,7 +55,7 @@ def add_cell_flags(parser: Parser) -> None:
     add, many = parser.flag, partial(parser.flag, action="extend", default=[])
     share = number(lambda x: x == 0 or 0.001 <= x <= 1, "0 or a share from 0.001 to 1")
     gigabytes = number(lambda x: 0.001 <= x <= 1e6, "a number of gigabytes, such as 2.5")
-    games = "Atari games, Gymnasium ids, or minatar for its five (default: each config's)"
+    games = "Atari games, Gymnasium ids, minatar or control (default: each config's)"
     many("--games=Pong,Boxing", games, _games)
     many("--gin_bindings='A.b=1'", "a binding for every cell; repeats", action="append")
     add("--base_dir=DIR", "each cell runs in DIR/<arm>/<game>/seed<N>", path_flag, required=True)

@@ -36,15 +36,22 @@ class _Games:
         def either(new: tf.Tensor, old: tf.Tensor) -> tf.Tensor:
             return tf.where(tf.reshape(over, [-1, *[1] * (len(old.shape) - 1)]), new, old)
 
-        entry = tf.stack([rewards, tf.cast(over, tf.float32)])
+        def written(log: tf.Tensor, entry: tf.Tensor) -> tf.Tensor:
+            return tf.tensor_scatter_nd_update(log, [[tick]], [entry])
+
+        ids, seen = tf.range(actions.shape[0]), self._observe(state)
+        entry = {"steps": tf.stack([rewards, *tf.unstack(tf.cast([over, terminated], tf.float32))])}
+        if "observations" in game["log"]:
+            entry["observations"] = tf.stack([self._observe(game["state"]), seen])
         game = {
             "state": tf.nest.map_structure(either, self._reset(for_reset), state),
             "length": tf.where(over, 0, length),
-            "log": tf.tensor_scatter_nd_update(game["log"], [[tick]], [entry]),
+            "log": {
+                n: tf.tensor_scatter_nd_update(game["log"][n], [[tick]], [entry[n]]) for n in entry
+            },
         }
         if self._program.clip_rewards:
             rewards = tf.clip_by_value(rewards, -1.0, 1.0)
-        ids, seen = tf.range(actions.shape[0]), self._observe(state)
         return game, Transitions(ids, None, actions, rewards, seen, terminated, truncated, over)  # type: ignore[arg-type]
 
 
@@ -57,8 +64,14 @@ class Program:
     inexact = ()
 
     def __init__(
-        self, env: TensorEnvironment, playing: Playing, max_steps: int, clip_rewards: bool
+        self,
+        env: TensorEnvironment,
+        playing: Playing,
+        max_steps: int,
+        clip_rewards: bool,
+        logs_observations: bool = False,
     ) -> None:
+        self._logs_observations = logs_observations
         self.env, self.playing, self.size = env, playing, playing.size
         self.max_steps, self.clip_rewards = max_steps, clip_rewards
         self._launch: internals.Launcher | None = None
@@ -72,10 +85,14 @@ class Program:
     def reset(self) -> None:
         draws = self._env_rng.random((self.size, self.env.draws), np.float32)
         self._totals, self._lengths = np.zeros(self.size), np.zeros(self.size, int)
+        ticks, space = self.playing.most_ticks, self.env.observation_space
+        log = {"steps": np.zeros((ticks, 3, self.size), np.float32)}
+        if self._logs_observations:
+            log["observations"] = np.zeros((ticks, 2, self.size, *space.shape), space.dtype)
         self._game = {
             "state": tf.nest.map_structure(np.array, self._reset(draws)),
             "length": np.zeros(self.size, np.int32),
-            "log": np.zeros((self.playing.most_ticks, 2, self.size), np.float32),
+            "log": log,
         }
 
     def advance(self, ticks: int) -> tuple[int, list[tuple[int, Episode]]]:
@@ -84,7 +101,7 @@ class Program:
         draws = self._env_rng.random((ticks, 2, self.size, self.env.draws), np.float32)
         draws = padded(draws, self.playing.most_ticks)
         self.playing.advance(ticks, self._acting_rng, lambda plan: self._call(plan, draws))
-        rewards, over = self._game["log"][:ticks].transpose(1, 0, 2)
+        rewards, over, _ = self._game["log"]["steps"][:ticks].transpose(1, 0, 2)
         if not np.isfinite(rewards).all():
             raise NonFiniteValue("A reward")
         ended, starts = [], np.zeros(self.size, int)
@@ -97,6 +114,13 @@ class Program:
         self._totals += np.sum(rewards, axis=0, dtype=np.float64, where=running)
         self._lengths += ticks - starts
         return ticks * self.size, ended
+
+    def logged(self, tick: int, ids: np.ndarray) -> Transitions:
+        """Those environments' steps at a tick of the last chunk, without their actions."""
+        log = self._game["log"]
+        rewards, (now, then) = log["steps"][tick, 0, ids], log["observations"][tick][:, ids]
+        over, terminated = log["steps"][tick, 1:][:, ids] > 0
+        return Transitions(ids, now, ids * 0, rewards, then, terminated, over & ~terminated, over)
 
     def get_state(self) -> dict[str, Any]:
         return {

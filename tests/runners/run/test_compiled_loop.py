@@ -1,3 +1,5 @@
+import contextlib
+
 import numpy as np
 import pytest
 
@@ -6,6 +8,7 @@ from agents import ConfigError
 from agents.compiled.choice import for_training
 from replay import ReplayError
 from runners.run import loops
+from runners.storage.folder import RunFolder
 from tests.processes import Command, outcome
 from tests.support import (
     TINY_DQN,
@@ -34,6 +37,7 @@ RUNS = {
 @pytest.mark.parametrize("name", slow_but_for(RUNS, "ppo"))
 def test_a_stopped_run_ends_as_an_unbroken_one(name, tmp_path):
     bindings = [*BRIEF, "Runner.schedule_iterations = 3", *([] if name[0] == "p" else DQN)]
+    bindings.append(f"Runner.diagnostics = {name == 'minatar'}")
     for folder, iterations in (("unbroken", 3), ("resumed", 1), ("resumed", 3)):
         length = f"Runner.num_iterations = {iterations}"
         agent = train_here(tmp_path / folder, RUNS[name], *bindings, length).agent
@@ -70,6 +74,22 @@ def test_a_run_says_what_keeps_it_in_python_or_is_refused(config, binding, reaso
     experiment.runner.loop = "compiled"
     with pytest.raises(ConfigError, match=reason):
         loops.choose(experiment)
+
+
+def test_q_less_the_return_is_that_of_a_hand_calculation(tmp_path):
+    # Each episode is cut after 3 rewards of 1. The first state is looked at, and Q stays 8.
+    experiment = build(
+        "cartpole.gin", COMPILED, "Runner.diagnostics = True", "Runner.max_steps_per_episode = 3",
+        "DQNAgent.gamma = 0.5", "Runner.training_steps = 0", "Runner.evaluation_episodes = 2",
+        "Runner.num_iterations = 1",
+    )  # fmt: skip
+    loops.choose(experiment)
+    *hidden, bias = experiment.agent.online_network.get_weights()
+    experiment.agent.online_network.set_weights([*(0 * each for each in hidden), 0 * bias + 8])
+    with contextlib.closing(loops.make(experiment, RunFolder(tmp_path))) as loop:
+        loop.start()
+        loop.run()
+    assert events(tmp_path).Scalars("Eval/QMinusReturn")[0].value == 8 - (1 + 0.5 + 0.25 + 8 / 8)
 
 
 def test_python_never_takes_the_programs_replay_for_empty(tmp_path):
