@@ -39,7 +39,7 @@ def obstacle(agent: Agent, is_own: bool) -> str | None:
         return f"the sampler {type(samplers[-1]).__name__} runs in Python"
     if not agent.update_with_xla:
         return f"{type(agent).__name__} sets update_with_xla = False"
-    if agent.replay.stored:
+    if agent.replay.stored and not agent.steps:
         return "the constructor fills the replay"
     if users_classes(agent.replay):
         return f"the replay {type(agent.replay).__name__} runs in Python"

@@ -107,10 +107,10 @@ def noting_graphs(note: Callable[[str], None]) -> contextlib.AbstractContextMana
 
 
 def inside_loop() -> bool:
-    """Whether the code that is being traced is in the body of a TensorFlow loop."""
+    """Whether the code that is being traced is in the body of a loop within its own hook."""
     graph = tf.compat.v1.get_default_graph()
     while graph is not None and not type(graph).__name__.startswith("While"):
-        graph = getattr(graph, "outer_graph", None)
+        graph = None if graph in OWN_GRAPHS else getattr(graph, "outer_graph", None)
     return graph is not None
 
 

@@ -16,7 +16,7 @@ from runners.environments import interface, wrappers
 from runners.environments.player import Episode, NonFiniteValue
 from runners.environments.pool import EnvironmentPool
 from runners.run.display import Display
-from runners.run.evaluation import Evaluation
+from runners.run.evaluation import Evaluation, Tally
 from runners.run.experiment import Experiment
 from runners.run.offline import Dataset
 from runners.run.stepping import catch_up, train_step
@@ -66,7 +66,7 @@ class TrainingLoop:
         self._agent = experiment.agent
         self._folder = folder
         self._pool = self._make_pool()
-        self._evaluation: Evaluation | None = None
+        self._evaluation: Tally | None = None
         self._best: dict[str, np.ndarray] | None = None
         self._learned_at_best: wrappers.State = {}
         self._variant_at_best: dict[str, Any] | None = None
@@ -205,7 +205,7 @@ class TrainingLoop:
         self.logs.episode("train", progress.iteration, step, total, episode.length)
         self.logs.summaries(step, {"Train/EpisodeReturn": total})
 
-    def _new_evaluation(self) -> Evaluation | None:
+    def _new_evaluation(self) -> Tally | None:
         episodes, steps = self._runner.evaluation_episodes, self._runner.evaluation_steps
         if not episodes and not steps:
             return None
@@ -215,7 +215,7 @@ class TrainingLoop:
     def _make_pool(self) -> EnvironmentPool:
         return self.experiment.make_pool(self._agent.num_envs, Stream.ENVIRONMENTS)
 
-    def _make_evaluation(self, seed_path: tuple[int, ...], episodes: int, steps: int) -> Evaluation:
+    def _make_evaluation(self, seed_path: tuple[int, ...], episodes: int, steps: int) -> Tally:
         return Evaluation(self.experiment, seed_path, episodes, steps, self._pool.learned())
 
     def _end_iteration(self) -> dict[str, Any]:
@@ -223,7 +223,7 @@ class TrainingLoop:
         self._count_time()
         progress, episodes = self.progress, []
         if self._evaluation is not None:
-            episodes, gap = self._evaluation.episodes, self._evaluation.gap
+            episodes, gap = self._evaluation.episodes, self._evaluation.overestimation.mean
             self.logs.summaries(progress.step, {"Eval/QMinusReturn": gap})
             self._evaluation.pool.close()
             self._evaluation = None

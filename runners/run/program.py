@@ -46,9 +46,7 @@ class _Games:
         game = {
             "state": tf.nest.map_structure(either, self._reset(for_reset), state),
             "length": tf.where(over, 0, length),
-            "log": {
-                n: tf.tensor_scatter_nd_update(game["log"][n], [[tick]], [entry[n]]) for n in entry
-            },
+            "log": tf.nest.map_structure(written, game["log"], entry),
         }
         if self._program.clip_rewards:
             rewards = tf.clip_by_value(rewards, -1.0, 1.0)
