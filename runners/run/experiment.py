@@ -106,7 +106,8 @@ class Experiment:
     @property
     def config_text(self) -> str:
         modules = [statement.module for statement in self.config.imports]
-        idle = {key: reason for key, (_, reason) in self.audit.idle.items()}
+        unread = self.agent.unread_settings()  # and not the settings of what those refer to
+        idle = {k: why for k, (b, why) in self.audit.idle.items() if b.parameter in unread}
         return config_text(self.settings, modules, idle)
 
     @property

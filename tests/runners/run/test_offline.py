@@ -153,6 +153,7 @@ def test_so_is_one_that_is_too_large_damaged_or_not_finite(store, monkeypatch):
 def test_an_offline_run_resumes_exactly_and_without_its_dataset(store, tmp_path):
     env = {"MINARI_DATASETS_PATH": str(store)}
     bindings = (THEIRS, *SHORT, "import my_variants", "ReplayBuffer.sampler = @PrioritizedSampler")
+    bindings += ("Runner.schedule_iterations = 2",)
     train_well("cql.gin", tmp_path / "twin", *bindings, env=env)
     first = (*bindings, "Runner.num_iterations = 1")
     assert train("cql.gin", tmp_path / "run", *first, env=env).status == 0
