@@ -211,8 +211,9 @@ def pooled_torso(
     """
     require_images("pooled_torso", observations)
     board = Images().with_channels_last(_scaled(observations))
-    found = keras.layers.Conv2D(filters, kernel, 1, "same", activation="relu")(board)
+    found = keras.layers.Conv2D(filters, kernel, 1, "same")(board)
     anywhere = keras.layers.Flatten()(keras.layers.MaxPooling2D(found.shape[1:3])(found))
+    anywhere = keras.layers.Activation("relu")(anywhere)  # as before the maximum, but cheaper
     whole = keras.layers.Dense(whole_board, "relu")(keras.layers.Flatten()(board))
     x = keras.ops.concatenate([anywhere, whole], axis=1)
     return _dense_stack(x, hidden, "relu", True, "glorot_uniform")

@@ -11,7 +11,7 @@ from replay.batch import Batch
 from replay.buffer import ReplayBuffer
 from replay.n_step import GOES_ON, NEXT, TERMINATED, TRUNCATED
 from replay.samplers import PrioritizedSampler
-from replay.words import Field, Layout
+from replay.words import Field, Layout, apart
 
 _LEVELS = 3
 _INT, _FLOAT = Field((), np.dtype(np.int32)), Field((), np.dtype(np.float32))
@@ -91,7 +91,7 @@ class TensorReplay:
         row = {f"{name}:extra": values for name, values in steps.extras.items()}
         row |= {"reward": steps.rewards, "end": end, "index": index, "action": steps.actions}
         row |= {"observation": steps.observations, "next_observation": steps.next_observations}
-        self._put(self.rows, head, self._layout.pack(row))
+        self._put(self.rows, head, apart(self._layout.pack(row)))
         if self._sampler:
             self._put(self.priorities, head, tf.zeros([self._envs]))
             complete = head - self._horizon + 1
@@ -178,8 +178,10 @@ class TensorReplay:
             levels.insert(0, tf.reshape(tf.reduce_sum(levels[0], axis=1), [-1, self._fan]))
         chosen = _pick(tf.reduce_sum(levels[0], axis=1)[None], draws[0])
         for level, fractions in zip(levels, tf.unstack(draws[1:_LEVELS]), strict=True):
-            chosen = chosen * self._fan + _pick(tf.gather(level, chosen), fractions)
-        priorities = tf.gather(self.priorities, chosen)
+            sizes = apart(tf.gather(level, chosen))  # or XLA copies them all, to read them later
+            picked = _pick(sizes, fractions)
+            chosen = chosen * self._fan + picked
+        priorities = tf.gather(sizes, picked, batch_dims=1)
         return chosen, (tf.reduce_min(priorities) / priorities) ** draws[_LEVELS]
 
 

@@ -6,8 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.compiler.tf2xla.python import xla
 
-_BITS = np.uint32(1) << np.arange(32, dtype=np.uint32)
+_PLACES = np.arange(32, dtype=np.uint32)
+_BITS = np.uint32(1) << _PLACES
+
+
+def apart(values: tf.Tensor) -> tf.Tensor:
+    """Has XLA compute these whole. It would fuse their ops into a later loop, which is slower."""
+    return xla.optimization_barrier(values)[0] if not tf.executing_eagerly() else values
 
 
 class Field(NamedTuple):
@@ -24,17 +31,17 @@ class Field(NamedTuple):
 
     def pack(self, values: tf.Tensor) -> tf.Tensor:
         """[N, *shape] -> [N, words]."""
-        flat = tf.reshape(tf.cast(values, self.dtype), [-1, math.prod(self.shape)])
+        flat = tf.reshape(apart(tf.cast(values, self.dtype)), [-1, math.prod(self.shape)])
         if self.binary:
             bits = tf.pad(tf.cast(flat, tf.uint32), [(0, 0), (0, -flat.shape[1] % 32)])
-            return tf.reduce_sum(tf.reshape(bits, [-1, self.words, 32]) * _BITS, axis=2)
+            return tf.reduce_sum(apart(tf.reshape(bits, [-1, self.words, 32])) * _BITS, axis=2)
         wide = flat if self.dtype.itemsize >= 4 else tf.cast(flat, tf.float32)
         return tf.reshape(tf.bitcast(wide, tf.uint32), [-1, self.words])
 
     def unpack(self, words: tf.Tensor) -> tf.Tensor:
         """[N, words] -> [N, *shape]."""
         if self.binary:
-            bits = tf.bitwise.bitwise_and(words[:, :, None], _BITS) > 0
+            bits = apart(tf.bitwise.right_shift(apart(words)[:, :, None], _PLACES) & 1)
             values = tf.reshape(bits, [-1, 32 * self.words])[:, : math.prod(self.shape)]
         elif self.dtype.itemsize == 8:
             values = tf.bitcast(tf.reshape(words, [-1, 2]), self.dtype)
