@@ -2,6 +2,7 @@
 
 import argparse
 import errno
+import gc
 import sys
 import traceback
 from collections.abc import Callable, Sequence
@@ -113,6 +114,7 @@ def run(body: Callable[[], int | None]) -> int:
     from agents.errors import ConfigError, RunError
 
     runtime.set_variables()
+    gc.set_threshold(100_000)  # or a sixth of importing and tracing goes into looking for garbage
     try:
         return body() or 0
     except (ConfigError, RunError) as error:
