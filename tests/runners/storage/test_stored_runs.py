@@ -22,7 +22,7 @@ def test_there_is_one_for_each_family():
 
 @pytest.mark.parametrize(
     "stored",
-    slow_but_for(FOLDERS, "format1/prioritized"),
+    slow_but_for(FOLDERS, "format1/prioritized", "format2/old_names", "format3/compiled"),
     ids=lambda path: f"{path.parent.name}/{path.name}",
 )
 def test_a_stored_run_evaluates_and_resumes(stored, tmp_path):
