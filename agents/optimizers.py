@@ -106,6 +106,11 @@ class _Fused(Optimizer):
         self._restarted_at = keras.Variable(tf.zeros([len(variables)], tf.int64), trainable=False)
 
     def apply(self, gradients: Sequence[tf.Tensor | None], variables: Sequence[Any]) -> None:
+        if gradients and all(gradient is None for gradient in gradients):
+            raise ConfigError(
+                "The loss has no gradient, so nothing would learn. Compute it within the tape, from"
+                " the network's outputs, with no stop_gradient, argmax or .numpy() between."
+            )
         if self.global_clipnorm is not None:
             gradients, _ = tf.clip_by_global_norm(list(gradients), self.global_clipnorm)
         rate = tf.cast(self.learning_rate, tf.float32)

@@ -99,6 +99,11 @@ class Compiled:
     def headers(self, counts: np.ndarray, rng: np.random.Generator | None = None) -> np.ndarray:
         """For `in_loop`: the header of each of several calls, given the `COUNTS` at each."""
         self.trace()
+        if self._for_loop is None:
+            self._for_loop = self.concrete
+            if xla.op_types(self.concrete) & lowering.SLOW_OPS:
+                with lowering.as_matrix_products():
+                    self._for_loop = self._traced_inline_if_needed()
         headers = np.zeros((len(counts), *_HEADER.shape), np.int32)
         if self.is_random:
             headers[:, :2] = (rng or self._rng).random((len(counts), 2)) * 2**30
@@ -108,11 +113,6 @@ class Compiled:
 
     def in_loop(self, header: tf.Tensor, *tensors: tf.Tensor) -> list[tf.Tensor]:
         """Traced: a call within a larger XLA program."""
-        if self._for_loop is None:
-            self._for_loop = self.concrete
-            if xla.op_types(self.concrete) & lowering.SLOW_OPS:
-                with tf.init_scope(), lowering.as_matrix_products():
-                    self._for_loop = self._traced_inline_if_needed()
         pairs = zip(tensors, self._specs[1:], strict=True)
         return self._for_loop(header, *(tf.cast(tensor, spec.dtype) for tensor, spec in pairs))
 

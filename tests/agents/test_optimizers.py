@@ -2,6 +2,7 @@ import keras
 import pytest
 import tensorflow as tf
 
+from agents.errors import ConfigError
 from agents.optimizers import FusedAdam, FusedRMSProp, create_optimizer
 from agents.schedules import cosine_decay
 
@@ -84,3 +85,10 @@ def test_rectified_adam_is_momentum_for_five_steps_and_then_a_share_of_adam():
     # At step 6, rho is 5.9942 of at most 1999: the root of 1.9942 * 3.9942 * 1999 / (1995 * 1997 *
     # 5.9942) is 0.02582. With a constant gradient, Adam's own step is the rate.
     assert steps == pytest.approx([0.1 * 2] * 5 + [0.1 * 0.02582], rel=1e-3)
+
+
+def test_a_loss_without_any_gradient_is_refused():
+    variable, optimizer = tf.Variable(1.0), FusedAdam()
+    optimizer.build([variable])
+    with pytest.raises(ConfigError, match="The loss has no gradient"):
+        optimizer.minimize(lambda: tf.stop_gradient(variable) ** 2, [variable])

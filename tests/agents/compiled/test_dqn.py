@@ -6,7 +6,7 @@ import pytest
 import tensorflow as tf
 from gymnasium import spaces
 
-from agents import DQNAgent, Observations
+from agents import DQNAgent, Observations, Task
 from agents.compiled.choice import for_training, obstacle
 from agents.graph.lowering import as_matrix_products
 from runners.environments.tensor import TensorEnvironment
@@ -29,7 +29,7 @@ class Still(TensorEnvironment):
         return state, state + self.reward, state > 0
 
     def observe(self, state):
-        return state[:, None] + self.observation
+        return tf.stack([self.observation] * state.shape[0])
 
 
 def program_of(agent, env, ticks, max_steps=10**6):
@@ -54,6 +54,32 @@ def test_it_reproduces_the_traces(name):
             q = getattr(agent, f"{role}_network")(np.float32([settings["observation"]]))[0]
             expected = RECORDING["traces"][name][f"{role}_q"][agent.steps]
             np.testing.assert_allclose(q, expected, rtol=0, atol=1e-4)
+
+
+def test_a_convolutional_network_learns_what_it_does_in_the_python_loop():
+    def network(num_actions, observation_shape):
+        layers = keras.layers.Conv2D(2, 2), keras.layers.MaxPooling2D(2), keras.layers.Flatten()
+        return keras.Sequential([keras.Input(observation_shape), *layers, keras.layers.Dense(1)])
+
+    board = np.random.default_rng(0).random((3, 3, 1), np.float32)
+    task = Task(spaces.Box(-9, 9, board.shape), spaces.Discrete(1))
+    settings = {"network": network, "task": task, "min_replay_history": 2, "update_period": 1}
+    python, compiled = DQNAgent(**settings), DQNAgent(**settings)
+    start = python.online_network.get_weights()
+    for agent in (python, compiled):
+        agent.online_network.set_weights(start)
+        agent.target_network.set_weights(start)
+        agent.build()
+    step = transitions([0], 0, 1)._replace(observations=board[None], next_observations=board[None])
+    for _ in range(8):
+        python.act(Observations(np.arange(1), board[None]))
+        python.observe(step)
+        python.learn()
+    program_of(compiled, Still(board, 1.0), ticks=8).advance(8)
+    weights = (agent.online_network.get_weights() for agent in (python, compiled))
+    for first, expected, found in zip(start, *weights, strict=True):
+        assert abs(expected - first).max() > 1e-4
+        np.testing.assert_allclose(found, expected, rtol=0, atol=1e-6)
 
 
 class Noting(DQNAgent):
