@@ -198,7 +198,7 @@ def _label(workload: str, name: str) -> str:
     return f"`{workload}` {name}" if OURS[name] else f"`{workload}`"
 
 
-def _ratio_cells(ratios: Sequence[float]) -> tuple[str, str]:
+def ratio_cells(ratios: Sequence[float]) -> tuple[str, str]:
     return f"{statistics.median(ratios):.2f}×", ", ".join(f"{ratio:.2f}" for ratio in ratios)
 
 
@@ -215,7 +215,7 @@ def against_checkout(other: Path, workloads: Sequence[str], rounds: int) -> None
                 rounds,
             )
             speeds = (f"{speed:,.1f}" for speed in medians.values())
-            print_row(_label(workload, name), *speeds, *_ratio_cells(ratios["this"]))
+            print_row(_label(workload, name), *speeds, *ratio_cells(ratios["this"]))
 
 
 def against_peers(
@@ -243,7 +243,7 @@ def against_peers(
             print_row(
                 _label(workload, name),
                 *(f"{medians[n]:,.1f}" if n in medians else "" for n in (name, *pythons)),
-                *_ratio_cells(ratios[name]),
+                *ratio_cells(ratios[name]),
                 f"{medians[name] / steps / limit:.0%}" if steps else "",
             )
 
