@@ -2,12 +2,11 @@
 
 from agents.compiled.dqn import DQNPlaying
 from agents.compiled.on_policy import OnPolicyPlaying
+from agents.compiled.overrides import FAMILIES, overrider
 from agents.compiled.playing import Playing
 from agents.dqn.base import DQNAgent
 from agents.graph.compiled import Compiled
-from agents.graph.origins import is_users, users_classes
-from agents.on_policy.ppo import PPOAgent
-from agents.on_policy.pqn import PQNAgent
+from agents.graph.origins import users_classes
 from agents.protocol import Agent
 from replay import PrioritizedSampler, UniformSampler
 
@@ -24,14 +23,11 @@ def obstacle(agent: Agent, is_own: bool) -> str | None:
 
     `is_own` says whether any code of the user's is in the run. XLA has all the ops of Gimlet's.
     """
-    family = next((f for f in (DQNAgent, PPOAgent, PQNAgent) if isinstance(agent, f)), None)
-    if family is None:
+    if not isinstance(agent, FAMILIES):
         return f"{type(agent).__name__} is not of the DQN family, PPO or PQN"
-    hooks = _AT_EACH_STEP.split() + (_OF_DQN.split() if family is DQNAgent else [])
-    for cls in type(agent).__mro__:
-        for hook in hooks:
-            if hook in vars(cls) and (cls not in family.__mro__ or is_users(getattr(cls, hook))):
-                return f"{cls.__name__}.{hook} runs in Python"
+    hooks = _AT_EACH_STEP.split() + (_OF_DQN.split() if isinstance(agent, DQNAgent) else [])
+    if name := overrider(agent, hooks):
+        return f"{name} runs in Python"
     if not isinstance(agent, DQNAgent):
         return _op_in([agent._acting.function] if is_own else [])  # type: ignore[attr-defined]
     samplers = agent.replay.samplers

@@ -119,14 +119,17 @@ class OnPolicyAgent(TurnTaker, Descent):
         steps = self._steps_of(rollout)
         for scaler in observation_scalers([self.network], self.task):
             scaler.follow(steps[0])
-        for _ in range(self.epochs):
-            order = self._update_rng.permutation(len(steps[0]))
-            for rows in order[: self.minibatches * self.batch_size].reshape(self.minibatches, -1):
-                (loss,) = self._run_train_op(*(leaf.take(rows, axis=0) for leaf in steps))
-                if not math.isfinite(loss):
-                    raise NonFiniteError("The loss", self.steps)
-                self.updates += 1
-                self._after_each_update()
+        orders = [self._update_rng.permutation(len(steps[0])) for _ in range(self.epochs)]
+        used = np.array(orders)[:, : self.minibatches * self.batch_size]
+        self._update_on(steps, used.reshape(-1, self.batch_size))
+
+    def _update_on(self, steps: list[np.ndarray], minibatches: np.ndarray) -> None:
+        for rows in minibatches:
+            (loss,) = self._run_train_op(*(leaf.take(rows, axis=0) for leaf in steps))
+            if not math.isfinite(loss):
+                raise NonFiniteError("The loss", self.steps)
+            self.updates += 1
+            self._after_each_update()
 
     def _after_each_update(self) -> None:
         """`self.updates` counts the update already."""

@@ -11,7 +11,7 @@ import gin
 import numpy as np
 import tensorflow as tf
 
-from agents import Agent, DQNAgent
+from agents import Agent, DQNAgent, PPOAgent
 
 
 @dataclasses.dataclass
@@ -129,3 +129,11 @@ class Ensemble(DQNAgent):
     def _auxiliary_loss(self, batch, prediction):
         chosen = tf.one_hot(tf.random.uniform([], 0, 6, tf.int32), 6)
         return tf.reduce_sum(chosen * tf.square(self.members))
+
+
+@gin.configurable
+class CountingPPO(PPOAgent):
+    counted = 0
+
+    def _after_each_update(self):
+        self.counted += 1

@@ -44,6 +44,16 @@ def test_a_stopped_run_ends_as_an_unbroken_one(name, tmp_path):
     assert agent.updates and outcome(tmp_path / "unbroken") == outcome(tmp_path / "resumed")
 
 
+def test_a_rollouts_updates_in_one_call_are_those_of_one_call_each(tmp_path):
+    bindings = (*BRIEF, "Runner.training_steps = 1024", "Runner.num_iterations = 1")
+    together = train_here(tmp_path / "together", "ppo.gin", *bindings).agent
+    bindings += ("import my_variants", "create_agent.agent = @CountingPPO")
+    apart = train_here(tmp_path / "apart", "ppo.gin", *bindings).agent
+    assert together.updates == apart.updates == apart.counted == 2 * 4 * 4
+    for ours, theirs in zip(together.network.weights, apart.network.weights, strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-6)
+
+
 def test_it_learns_cartpole_and_the_real_game_agrees(tmp_path):
     # Random play scores 22.
     train_here(tmp_path, "tuned/cartpole.gin", COMPILED, "Runner.num_iterations = 3")
