@@ -18,8 +18,8 @@ from runners import train
 from runners.storage.folder import is_locked
 from runners.system import machine, runtime
 
-MOST_IDLE_BYTES = 1.3e9
-"""A process that holds more after a cell takes no other."""
+MOST_IDLE_BYTES = 1.7e9
+"""A process that holds more after a cell takes no other. A third is libraries, which all share."""
 SAVE_SECONDS = 120
 """How long a cell may take to save before it is killed."""
 
