@@ -99,8 +99,8 @@ TRIALS = {
     ),
     "breakout": Trial(
         [
-            "tuned/minatar.gin", "Runner.num_iterations = 1", "cosine_decay.decay_updates = 2_000",
-            "Runner.evaluation_episodes = 32",
+            f"{CONFIGS}/brief_minatar.gin", "Runner.num_iterations = 1",
+            "cosine_decay.decay_updates = 2_000", "Runner.evaluation_episodes = 32",
         ],
         {"DQN": [], "SPR": ["variants/spr.gin"]},
     ),
@@ -110,7 +110,7 @@ TRIALS = {
 def train(folder: Path, items: list[str], seed: int) -> Path:
     files = [item for item in items if item.endswith(".gin")]
     bindings = [item for item in items if item not in files]
-    flags = train_flags(files, folder, *bindings, "Runner.threads = 1")
+    flags = train_flags(files, folder, *bindings, "Runner.threads = 1", "Runner.loop = 'python'")
     Command("train", [*flags, f"--seed={seed}"]).succeed()
     return folder
 

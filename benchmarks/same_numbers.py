@@ -23,6 +23,11 @@ _COSINE = "cosine_decay.decay_updates = 500"  # a share would follow the shorter
 _ON_POLICY = ("Runner.training_steps = 3584", "linear_decay.decay_updates = 500")
 _CONTROL = ("ContinuousAgent.min_replay_history = 100", "Runner.training_steps = 300")
 _SMALL = (*_DQN, _COSINE, "Runner.training_steps = 600")
+_MINATAR = (  # the settings in which the checkouts' files may differ
+    "pooled_torso.filters = 32", "DQNAgent.gamma = 0.97", "DQNAgent.update_horizon = 5",
+    "DQNAgent.update_period = 16", "DQNAgent.target_update_period = 400",
+    "ReplayBuffer.batch_size = 64",
+)  # fmt: skip
 RUNS = {  # each holds at least 200 updates, with syncs and pull-backs, or two generations
     "fb.gin": (*_DQN, "Runner.training_steps = 150"),
     "fast.gin": (*_DQN, _COSINE, "Runner.training_steps = 1664"),
@@ -31,7 +36,7 @@ RUNS = {  # each holds at least 200 updates, with syncs and pull-backs, or two g
     "tuned/cartpole.gin+variants/spr.gin+variants/redo.gin": (*_SMALL, "ReDoAgent.period = 100"),
     "tuned/iqn_cartpole.gin": _SMALL,
     "tuned/rainbow_cartpole.gin": (*_SMALL, "PrioritizedSampler.beta_increment = 4e-5"),
-    "tuned/minatar.gin": (*_DQN, _COSINE, "Runner.training_steps = 1920"),
+    "tuned/minatar.gin": (*_DQN, _COSINE, *_MINATAR, "Runner.training_steps = 1920"),
     "pendulum.gin": _CONTROL,
     "tuned/pendulum.gin": _CONTROL,
     "ppo.gin": _ON_POLICY,

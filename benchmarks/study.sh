@@ -8,7 +8,7 @@ short=$(dirname "$0")/configs/short_sync.gin
 
 declare -A arms
 for arm in base fb miim; do
-    files=(tuned/minatar.gin)
+    files=("$(dirname "$0")/configs/brief_minatar.gin")
     [[ $arm == base ]] || files+=("variants/$arm.gin")
     gimlet tune "${files[@]/#/--gin_files=}" --games=MinAtar/Breakout-v1 --trials=3 --num_seeds=1 \
         --search='cosine_decay.initial=[1.5e-3,3e-3,6e-3]' --base_dir="$dir/tune/$arm" "$@"

@@ -6,7 +6,7 @@ import tensorflow as tf
 from agents import ConfigError, PeriodicResetAgent
 from tests.support import build, linear_agent, slow_but_for
 
-RELEASED = {  # the updates that each file's rate fell over, when it gave them as a number
+UPDATES = {  # those that each file's rate falls over
     "cql": 20_000,
     "drqn": 5_000,
     "fast": 40_000,
@@ -18,19 +18,20 @@ RELEASED = {  # the updates that each file's rate fell over, when it gave them a
     "tuned/acrobot": 28_000,
     "tuned/atari": 20_000,
     "tuned/cartpole": 15_000,
+    "tuned/control": 10_500,  # (50,000 - 8,000) / 4
     "tuned/iqn_cartpole": 24_000,
-    "tuned/minatar": 14_750,
+    "tuned/minatar": 31_075,  # (998,400 - 4,000) / 32
     "tuned/mountaincar": 30_000,
     "tuned/qr_cartpole": 30_000,
     "tuned/taxi": 6_000,
 }
 
 
-@pytest.mark.parametrize("name", slow_but_for(RELEASED, "tuned/cartpole"))
+@pytest.mark.parametrize("name", slow_but_for(UPDATES, "tuned/cartpole"))
 def test_a_shipped_share_is_its_number_at_the_shipped_length(name):
     experiment = build(f"{name}.gin")
     (share,) = (text for key, text in experiment.settings.items() if key.endswith("decay_updates"))
-    assert experiment.agent.in_updates(share.strip("'")) == RELEASED[name]
+    assert experiment.agent.in_updates(share.strip("'")) == UPDATES[name]
 
 
 def test_the_rate_follows_the_length_of_the_run():
