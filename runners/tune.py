@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Sequence
 
-from runners.cli.cells import add_cell_flags
+from runners.cli.cells import add_cell_flags, add_score_flag
 from runners.cli.flags import Parser, at_least, run
 
 
@@ -16,6 +16,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     add("--trials=N", "how many settings to try; more extends a search", at_least(1), required=True)
     seeds = "further seeds for each finalist, and fresh ones for the choice (default: 3)"
     add("--num_seeds=N", seeds, at_least(1), default=3)
+    add_score_flag(parser)
     add_cell_flags(parser)
     flags = vars(parser.parse(argv))
 
@@ -26,8 +27,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         require("Optuna", "tune")
         from runners.experiments.tune import tune
 
-        search, trials, seeds = map(flags.pop, ("search", "trials", "num_seeds"))
-        tune(Request(["+".join(flags.pop("gin_files"))], **flags), search, trials, seeds)
+        terms = [flags.pop(name) for name in ("search", "trials", "num_seeds", "score")]
+        tune(Request(["+".join(flags.pop("gin_files"))], **flags), *terms)
 
     return run(body)
 

@@ -1,8 +1,15 @@
-"""Compare's test on made-up scores, for its tests and its benchmark."""
+"""The verdicts on made-up scores, for their tests and their benchmark."""
 
 import numpy as np
 
-from runners.statistics import sequential, yardstick
+from runners.statistics import effects
+
+
+def _shared_seed(random, shape):
+    """The mean of five games, whose scores correlate by 0.2."""
+    own = random.standard_normal((5, *shape), np.float32).mean(axis=0)
+    return (0.2**0.5 * random.normal(size=shape) + 0.8**0.5 * own) / 0.6
+
 
 DISTRIBUTIONS = {  # each with a mean of 0 and a deviation of 1
     "Normal": lambda random, shape: random.normal(size=shape),
@@ -10,23 +17,27 @@ DISTRIBUTIONS = {  # each with a mean of 0 and a deviation of 1
     "Two-humped": lambda random, shape: (
         0.96 * random.choice([-1, 1], shape) + 0.28 * random.normal(size=shape)
     ),
+    "Collapse": lambda random, shape: np.where(random.random(shape) < 0.2, -2, 0.5),
+    "Ceiling": lambda random, shape: (random.normal(size=shape).clip(max=0) + 0.39894) / 0.58382,
+    "Shared seed": _shared_seed,
 }
 
 
-def simulate(kind, trials, gain, shift=0, games=1, rivals=1, max_seeds=30):
-    """For each trial and arm, the verdict and its seeds. `gain` and `shift` are in deviations."""
-    returns = DISTRIBUTIONS[kind](np.random.default_rng(0), (trials, 1 + rivals, games, max_seeds))
-    returns += gain
-    returns[:, 1:] += shift
-    found = [[(sequential.Verdict.UNDECIDED, 0)] * rivals for _ in range(trials)]
-    for seeds in range(sequential.first_look(games, rivals), max_seeds + 1):
-        for trial, arm in np.ndindex(trials, rivals):
-            if found[trial][arm][0] is sequential.Verdict.UNDECIDED:
-                found[trial][arm] = look(returns[trial, [1 + arm, 0], :, :seeds], rivals), seeds
-    return found
+def draw(kind, trials, rivals=1, wider=1, shift=0, seeds=effects.MAX_SEEDS):
+    """The arms' scores and the reference's. Beside wider arms, the reference's are normal."""
+    random = np.random.default_rng(0)
+    arms = wider * DISTRIBUTIONS[kind](random, (trials, rivals, seeds)) + shift
+    return arms, DISTRIBUTIONS[kind if wider == 1 else "Normal"](random, (trials, 1, seeds))
 
 
-def look(returns, rivals):
-    games = returns.shape[1]
-    stick = yardstick.fitted(["made up"] * games, [(0, 1)] * games, returns, 0.1)
-    return sequential.effect(*stick(returns), rivals).verdict(stick.margin)
+def ends(arms, reference, tail=effects.EVERY_LOOK):
+    """Each look's lower ends and its upper ones, [2, looks, trials, rivals]."""
+    rivals = arms.shape[1]
+    looks = range(effects.first_look(rivals), arms.shape[2] + 1)
+    found = [effects.interval(arms[..., :n], reference[..., :n], tail / rivals) for n in looks]
+    return np.swapaxes(found, 0, 1)
+
+
+def misses(low, high):
+    """The share of trials in which any interval leaves out 0."""
+    return np.mean(((low > 0) | (high < 0)).any(axis=(0, 2)))

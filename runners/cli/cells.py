@@ -51,6 +51,11 @@ def number(fits: Callable[[float], bool], kind: str) -> Callable[[str], float]:
     return parse
 
 
+def add_score_flag(parser: Parser) -> None:
+    kinds = "final (the default), auc, or a logged name; with -NAME, less is better"
+    parser.flag("--score=NAME", f"what decides: {kinds}", str.strip, default="final")
+
+
 def add_cell_flags(parser: Parser) -> None:
     add, many = parser.flag, partial(parser.flag, action="extend", default=[])
     share = number(lambda x: x == 0 or 0.001 <= x <= 1, "0 or a share from 0.001 to 1")

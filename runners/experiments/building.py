@@ -23,9 +23,9 @@ _ONE_THREAD = "Runner.threads=1"
 
 
 class _Unused(Exception):
-    """The config has no use for a choice."""
+    """The config has no use for a choice, or for one of `--gin_bindings`."""
 
-    def __init__(self, choice: Choice, reason: str) -> None:
+    def __init__(self, choice: Choice | str, reason: str) -> None:
         self.choice = choice
         self.reason = reason
 
@@ -35,17 +35,21 @@ def recipes_of(request: Request, config: str) -> tuple[list[Recipe], dict[str, s
     reasons: dict[str, str] = {}
 
     @functools.cache
-    def settle(game: str | None, choices: tuple[Choice, ...]) -> Recipe:
+    def settle(game: str | None, choices: tuple[Choice, ...], bindings: tuple[str, ...]) -> Recipe:
         try:
-            return _build(request, config, game, choices)
-        except _Unused as unused:
-            reasons.setdefault(unused.choice.key, f"In {config}, {unused.reason}")
-            rest = tuple(choice for choice in choices if choice != unused.choice)
-        return settle(game, rest)
+            return _build(replace(request, gin_bindings=bindings), config, game, choices)
+        except _Unused as error:
+            unused, reason = error.choice, f"In {config}, {error.reason}"
+        if isinstance(unused, Choice):
+            reasons.setdefault(unused.key, reason)
+            return settle(game, tuple(each for each in choices if each != unused), bindings)
+        recipe = settle(game, choices, tuple(each for each in bindings if each != unused))
+        return replace(recipe, missed=recipe.missed | {unused: reason})
 
     games: Sequence[str | None] = request.games or [None]
     combinations = itertools.product(*axes(request.vary))
-    recipes = (settle(game, choices) for choices in combinations for game in games)
+    bindings = tuple(request.gin_bindings)
+    recipes = (settle(game, choices, bindings) for choices in combinations for game in games)
     return list({(recipe.game, recipe.choices): recipe for recipe in recipes}.values()), reasons
 
 
@@ -68,7 +72,9 @@ def _build(request: Request, name: str, game: str | None, choices: tuple[Choice,
         binding = _binding(str(choice))
         if binding.parameter and binding.where not in places:
             raise _Unused(choice, "a later binding or the game leaves it without effect.")
-    recipe = _recipe(experiment, request, name, game, choices, bindings)
+    values = {binding.where: binding.value for binding in config.history}
+    searched = tuple(values[_binding(text).where] for text in request.searched)
+    recipe = replace(_recipe(experiment, request, name, game, choices, bindings), searched=searched)
     if not request.rehearse:
         return recipe
     try:
@@ -98,7 +104,9 @@ def _explain(
     """Tells a choice that does not apply from a mistake, and words that in the command's flags."""
     for text in request.searched:
         message = message.replace(_binding(text).where, f"--search: {text}")
-    for choice in choices:
+    singles = (text for text in request.gin_bindings if len(files.read([], [text]).bindings) == 1)
+    optional: list[Choice | str] = [*choices, *(singles if request.bindings_may_miss else ())]
+    for choice in optional:
         binding = _binding(str(choice))
         problem = message.removeprefix(f"{binding.where}: ")
         if problem == message:
@@ -106,10 +114,11 @@ def _explain(
         unknown = f"there is no configurable {binding.name}."  # another config may import it
         if problem.startswith(("nothing in this run uses", "this defines a macro", unknown)):
             return _Unused(choice, problem)
-        message = f"--vary {choice}: {problem}"
+        if isinstance(choice, Choice):
+            message = f"--vary {choice}: {problem}"
     message = message.partition("\n  In call to configurable")[0]
     unused = message.startswith("--gin_bindings") and "nothing in this run uses" in message
-    if unused and not (request.searched or request.rehearse):  # only a sweep has --vary
+    if unused and not (request.searched or request.rehearse):  # in a sweep
         message += " A --vary with one value applies only to the configs that use it."
     if message.startswith("--game: "):
         message = message.replace("--game", "--games")

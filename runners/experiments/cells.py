@@ -4,7 +4,7 @@ import enum
 import os
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from agents.errors import ConfigError, NonFiniteError
@@ -36,6 +36,8 @@ class Recipe:
       local_gpus: those that TensorFlow can use on this machine.
       any_loop: whether `Runner.loop` was left to Gimlet.
       random_play: the mean and the deviation of its returns, if the config was rehearsed.
+      missed: the `--gin_bindings` that it has no use for, and why.
+      searched: the values of a trial of `tune`, in the types of their parameters.
     """
 
     config: str
@@ -59,6 +61,8 @@ class Recipe:
     warnings: list[str]
     any_loop: bool = False
     random_play: tuple[float, float] | None = None
+    missed: dict[str, str] = field(default_factory=dict)
+    searched: tuple[object, ...] = ()
 
     @property
     def name(self) -> str:
@@ -100,6 +104,7 @@ class Cell:
       pause: the iterations after which it stops for now, if not at its end.
       fraction: the share of the run that is done.
       pace: the seconds that the whole run would take, at the speed seen so far.
+      start_up: the seconds until it was first seen to make progress.
       failures: in a row, without a newer checkpoint between them.
     """
 
@@ -112,6 +117,7 @@ class Cell:
     host: str = ""
     fraction: float = 0.0
     pace: float | None = None
+    start_up: float | None = None
     failures: int = 0
     error: str = ""
 

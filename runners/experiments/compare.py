@@ -2,135 +2,175 @@
 
 import dataclasses
 import math
+import statistics
 import time
-from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from agents.errors import ConfigError, RunError
-from runners.config.changes import Change
-from runners.experiments import launcher, layout, planning
-from runners.experiments.cells import Cell, Recipe, State
+from runners.experiments import arms, launcher, planning
+from runners.experiments.arms import Arm
+from runners.experiments.cells import Cell, State
 from runners.experiments.layout import Library
 from runners.experiments.request import Request
 from runners.reporting import analysis, formats, output, tables, verdict
-from runners.reporting.answers import Answer, Question, answer
-from runners.statistics import sequential
+from runners.reporting.answers import FIRST_ROUND, Answer, answer
+from runners.reporting.questions import Question
+from runners.reporting.words import counted
+from runners.statistics import effects
 from runners.storage.folder import RunFolder
 from runners.storage.outputs import Outputs
 from runners.system.messages import duration, note, say, warn
 
 _VERDICTS = "verdict.csv"
+_SPACING = 1000
+"""Between the games' seeds, so that no two games share their random streams."""
 
 
-class Limits(NamedTuple):
-    """The flags that say when to stop."""
+class Terms(NamedTuple):
+    """The flags that say what decides, and when to stop."""
 
+    score: str
     margin: float
     minutes: float | None
     max_seeds: int
 
 
-class Arm(NamedTuple):
-    """`recipes` and `shelves` have an item for each game."""
-
-    label: str
-    recipes: list[Recipe]
-    shelves: list[str]
-
-
-def compare(request: Request, limits: Limits) -> None:
+def compare(request: Request, terms: Terms) -> None:
     start = time.monotonic()
-    _check_quickly(request, limits)
+    if terms.max_seeds > effects.MAX_SEEDS:
+        raise ConfigError(f"--max_seeds is over the limit of {effects.MAX_SEEDS}. Lower it.")
+    named = arms.items(request)
+    request = dataclasses.replace(request, configs=[item.config for item in named])
+    planning.check_quickly(request)
     table = Outputs(request.base_dir, "compare", "--base_dir")
     table.check([_VERDICTS])
     pages = output.checked(request.base_dir / "report", "--base_dir")
-    bindings = ["Runner.diagnostics = True", *request.gin_bindings]
-    request = dataclasses.replace(request, gin_bindings=bindings)
+    request.gin_bindings = ["Runner.diagnostics = True", *request.gin_bindings]
     with launcher.opened(request) as machines:
-        recipes = planning.in_fork(planning.build, request)
+        built = planning.in_fork(arms.build, request, named)
+        comparison = _Comparison(request, terms, built, machines)
+        for outputs in (table, pages):
+            outputs.write({})  # if this command is stopped, an old verdict would pass for its own
+        comparison.train(start + 60 * (terms.minutes or math.inf))
+        table.write({_VERDICTS: formats.as_csv(tables.verdicts(comparison.answers)).encode()})
+        where = _report(comparison.answers, pages)
+    for each in comparison.answers:
+        say("\n" + "\n  ".join([*verdict.of_answer(each), *comparison.costs(each)]))
+    say(f"\nThis took {duration(time.monotonic() - start)}.{where}")
+
+
+class _Comparison:
+    def __init__(
+        self, request: Request, terms: Terms, built: Sequence[Arm], machines: launcher.Launcher
+    ) -> None:
+        self._terms, self._machines = terms, machines
+        self._trained: list[Cell] = []
+        self._seconds = 0.0
+        recipes = [recipe for arm in built for recipe in arm.recipes]
         planning.pass_on_messages(recipes)
-        by_label = _by_label(recipes)
         machines.keep_others_out()
-        library = Library(request.base_dir)
-        if library.take_over(recipes):
+        self._library = Library(request.base_dir)
+        if is_old := self._library.take_over(recipes):
             note("This comparison goes on with the runs that an earlier release made.")
-        reference, *others = (
-            Arm(label, own, [library.shelf(recipe, recipe.name) for recipe in own])
-            for label, own in by_label.items()
-        )
-        questions = [_question(arm, reference, len(others), request, limits) for arm in others]
-        for arm in others:
-            _tell_differences(arm, reference)
-        first = sequential.first_look(len(reference.recipes), len(others))
-        if limits.max_seeds < first:
+        self._recipes = {self._library.shelf(recipe, recipe.name): recipe for recipe in recipes}
+        reference, *others = built
+        questions = [self._question(arm, reference, len(others), is_old) for arm in others]
+        if terms.max_seeds < (first := effects.first_look(len(others))):
             warn(f"A verdict takes at least {first} seeds here, and --max_seeds allows fewer.")
+        self.answers = [answer(question) for question in questions]
+        for each in self.answers:
+            _tell_of_a_lost_verdict(each)
         with request.writing():
             for question in reversed(questions):  # a report shows the newest first
                 question.save()
-        answers = [answer(question) for question in questions]
-        for arm, each in zip(others, answers, strict=True):
+        for each in self.answers:
             # These are done. This checks that they are what their names say, and mends their files.
-            machines.run(_cells(library, [reference, arm], range(each.seeds)))
-        deadline = start + 60 * (limits.minutes or math.inf)
-        for outputs in (table, pages):
-            outputs.write({})  # if this command is stopped, an old verdict would pass for its own
-        while (waiting := _waiting(others, answers)) and time.monotonic() < deadline:
-            done = min(each.seeds for _, each in waiting)
-            playing = [reference, *(arm for arm, _ in waiting)]
-            recipes = [recipe for arm in playing for recipe in arm.recipes]
-            # Enough seeds to fill the machines, but at most as many as there are so far.
-            more = max(first - done, min(machines.places(recipes) // len(recipes), done), 1)
-            cells = _cells(library, playing, range(done, min(done + more, limits.max_seeds)))
-            machines.run_round(cells, deadline)
-            answers = [answer(question) for question in questions]
-            _refuse_obstacles(answers, cells)
-            for _, each in _waiting(others, answers):
-                say(f"So far, {verdict.of_answer(each)[0]}")
-        table.write({_VERDICTS: formats.as_csv(tables.verdicts(answers)).encode()})
-        _conclude(answers, pages, start)
+            machines.run(self._cells([each], range(each.seeds)))
 
+    def train(self, deadline: float) -> None:
+        while (waiting := self._waiting()) and time.monotonic() < deadline:
+            done, began = min(each.seeds for each in waiting), time.monotonic()
+            cells = self._cells(waiting, range(done, self._end_of_round(waiting, done)))
+            fresh = [cell for cell in cells if cell.state is State.WAITING]
+            self._machines.run_round(cells, deadline)
+            self._trained += [cell for cell in fresh if cell.state is State.DONE]
+            self._seconds += time.monotonic() - began
+            self.answers = [answer(each.question, each) for each in self.answers]
+            _refuse_obstacles(self.answers, cells)
+            for each in self.answers:
+                if any(each.question is other.question for other in waiting):
+                    say(f"So far, {verdict.headline(each)}")
 
-def _check_quickly(request: Request, limits: Limits) -> None:
-    if len(set(request.configs)) < 2:
-        raise ConfigError(
-            "--configs: name the reference and at least one other arm, as in"
-            " --configs=base.gin,base.gin+mine.gin."
-        )
-    if limits.max_seeds > sequential.MAX_SEEDS:
-        raise ConfigError(f"--max_seeds is over the limit of {sequential.MAX_SEEDS}. Lower it.")
-    planning.check_quickly(request)
-
-
-def _by_label(recipes: Sequence[Recipe]) -> dict[str, list[Recipe]]:
-    """Each arm's recipes, in the order of `--configs`, so the reference is first."""
-    names = Counter({recipe.config: recipe.name for recipe in recipes}.values())
-    arms: dict[str, list[Recipe]] = {}
-    for recipe in recipes:
-        arms.setdefault(recipe.name if names[recipe.name] == 1 else recipe.config, []).append(
-            recipe
-        )
-    (reference, theirs), *others = arms.items()
-    for label, own in others:
-        if [recipe.game for recipe in own] != [recipe.game for recipe in theirs]:
-            raise ConfigError(
-                f"{label} plays {own[0].game}, and {reference} plays {theirs[0].game}. Choose the"
-                " games with --games."
+    def costs(self, answer: Answer) -> list[str]:
+        """Only runs that trained side by side had the same load on their machines."""
+        lines, ours = [], {cell.path for cell in self._trained}
+        pairs = zip(*(side.flat for side in answer.runs), strict=True)
+        if timed := [(a, b) for a, b in pairs if a and b and {a.path, b.path} <= ours]:
+            arm, reference = (
+                statistics.median(run.iterations["seconds"].sum() for run in side)
+                for side in zip(*timed, strict=True)
             )
-    return arms
+            ratio = f", or {arm / reference:.2f} times as long" if reference else ""
+            lines.append(f"A run trains for {duration(arm)} against {duration(reference)}{ratio}.")
+        if ours and not answer.is_settled and (needed := answer.seeds_needed):
+            runs = (needed - answer.seeds) * 2 * len(answer.question.games)
+            left = duration(runs * self._seconds / len(ours))
+            lines.append(f"The runs for a verdict would take about {left}, with start-up.")
+        return lines
+
+    def _question(self, arm: Arm, reference: Arm, rivals: int, is_old: bool) -> Question:
+        changes = arm.changes_from(reference)
+        if changes:
+            say(
+                "\n  ".join([f"{arm.label} differs from {reference.label} in:", *map(str, changes)])
+            )
+        else:
+            warn(f"{arm.label} differs from {reference.label} in no setting, so they share runs.")
+        _tell_of_unequal_lengths(arm, reference)
+        return Question(
+            folder=self._library.base_dir,
+            arm=arm.label,
+            reference=reference.label,
+            games=[recipe.game for recipe in reference.recipes],
+            shelves=[[self._library.shelf(r, r.name) for r in a.recipes] for a in (arm, reference)],
+            random_play=[recipe.random_play for recipe in reference.recipes if recipe.random_play],
+            margin=self._terms.margin,
+            rivals=rivals,
+            max_seeds=self._terms.max_seeds,
+            score=self._terms.score,
+            spacing=0 if is_old else _SPACING,
+            changed=[change.key for change in changes],
+            family=arm.family,
+            varied={choice.key: choice.value for choice in arm.recipes[0].choices},
+            trials=[arm.trials, reference.trials],
+        )
+
+    def _waiting(self) -> list[Answer]:
+        return [a for a in self.answers if not a.is_settled and a.seeds < self._terms.max_seeds]
+
+    def _end_of_round(self, waiting: Sequence[Answer], done: int) -> int:
+        """Rounds grow fast while no verdict is possible. Each fills the machines, if it may."""
+        first, recipes = effects.first_look(len(self.answers)), list(self._recipes.values())
+        width = (len(waiting) + 1) * len(waiting[0].question.games)
+        filling = done + min(self._machines.places(recipes) // width, max(done, first))
+        planned = min(max(4 * done, FIRST_ROUND), first) if done < first else done + done // 10
+        return min(max(planned, filling), self._terms.max_seeds)
+
+    def _cells(self, answers: Sequence[Answer], numbers: Sequence[int]) -> list[Cell]:
+        """Seed by seed, so that a round that is cut short still adds to the answer."""
+        places = {
+            (shelf, number + game * each.question.spacing): None
+            for number in numbers
+            for each in answers
+            for side in reversed(each.question.shelves)
+            for game, shelf in enumerate(side)
+        }
+        return [self._library.cell(self._recipes[shelf], shelf, seed) for shelf, seed in places]
 
 
-def _tell_differences(arm: Arm, reference: Arm) -> None:
-    changes: dict[Change, None] = {}
-    pairs = list(zip(arm.recipes, reference.recipes, strict=True))
-    for pair in pairs:
-        new, old = map(layout.traits, pair)
-        keys = (key for key in sorted({*old, *new}) if old.get(key) != new.get(key))
-        changes |= dict.fromkeys(Change(key, old.get(key), new.get(key)) for key in keys)
-    if changes:
-        say("\n  ".join([f"{arm.label} differs from {reference.label} in:", *map(str, changes)]))
-    else:
-        warn(f"{arm.label} differs from {reference.label} in no setting, so they share their runs.")
+def _tell_of_unequal_lengths(arm: Arm, reference: Arm) -> None:
+    pairs = zip(arm.recipes, reference.recipes, strict=True)
     lengths = [sorted([a.steps, b.steps]) for a, b in pairs if a.steps and b.steps]
     if shorter := [least for least, most in lengths if most > least * 1.01]:
         warn(
@@ -139,57 +179,36 @@ def _tell_differences(arm: Arm, reference: Arm) -> None:
         )
 
 
-def _question(arm: Arm, reference: Arm, rivals: int, request: Request, limits: Limits) -> Question:
-    return Question(
-        folder=request.base_dir,
-        arm=arm.label,
-        reference=reference.label,
-        games=[recipe.game for recipe in reference.recipes],
-        shelves=[arm.shelves, reference.shelves],
-        random_play=[recipe.random_play for recipe in reference.recipes if recipe.random_play],
-        margin=limits.margin,
-        rivals=rivals,
-        max_seeds=limits.max_seeds,
-    )
-
-
-def _waiting(others: Sequence[Arm], answers: Sequence[Answer]) -> list[tuple[Arm, Answer]]:
-    """The arms that need more seeds, and may have them."""
-    return [
-        (arm, each)
-        for arm, each in zip(others, answers, strict=True)
-        if each.verdict is sequential.Verdict.UNDECIDED and each.seeds < each.question.max_seeds
-    ]
-
-
-def _cells(library: Library, playing: Sequence[Arm], seeds: Sequence[int]) -> list[Cell]:
-    """Seed by seed, so that a round that is cut short still adds to the answer."""
-    recipes = {s: r for arm in playing for s, r in zip(arm.shelves, arm.recipes, strict=True)}
-    return [
-        library.cell(recipe, shelf, seed) for seed in seeds for shelf, recipe in recipes.items()
-    ]
+def _tell_of_a_lost_verdict(now: Answer) -> None:
+    asked, earlier = now.question, now.question.earlier()
+    if not earlier or earlier.rivals >= asked.rivals:
+        return
+    if (before := answer(earlier).verdict) not in (effects.Verdict.UNDECIDED, now.verdict):
+        note(
+            f"{asked.arm} was {before} as one of {counted(earlier.rivals, 'arm')}. Now"
+            f" {asked.rivals} share the error of 5%, so each interval is wider, and its verdict"
+            " needs more seeds."
+        )
 
 
 def _refuse_obstacles(answers: Sequence[Answer], cells: Sequence[Cell]) -> None:
     """What would keep a seed from counting, however many rounds followed."""
     for each in answers:
         if each.obstacle:
-            raise RunError(each.obstacle)
+            kind = ConfigError if each.obstacle.startswith("--score") else RunError
+            raise kind(each.obstacle)
     for cell in cells:
         if cell.state is State.DONE and not RunFolder(cell.path).is_finished():
             raise RunError(f"{cell.path} was extended by hand. Finish that run, or remove it.")
 
 
-def _conclude(answers: Sequence[Answer], pages: Outputs, start: float) -> None:
-    counted = [run.path for each in answers for run in each.runs.flat if run]
-    where = ""
-    if counted:
-        report = analysis.analyse(list(dict.fromkeys(counted)), answers=answers)
-        for caution in report.cautions:
-            warn(caution)
-        where = f" The report is {output.write(report, pages)}"
-    else:
+def _report(answers: Sequence[Answer], pages: Outputs) -> str:
+    """Writes it, and says where."""
+    paths = [run.path for each in answers for run in each.runs.flat if run]
+    if not paths:
         note("There is no report, since no run counts yet.")
-    for each in answers:
-        say("\n" + "\n  ".join(verdict.of_answer(each)))
-    say(f"\nThis took {duration(time.monotonic() - start)}.{where}")
+        return ""
+    report = analysis.analyse(list(dict.fromkeys(paths)), answers=answers)
+    for caution in report.cautions:
+        warn(caution)
+    return f" The report is {output.write(report, pages)}"

@@ -18,7 +18,10 @@ _STYLES = {State.RUNNING: "cyan", State.FAILED: "red", State.STOPPED: "yellow", 
 
 
 def seconds_left(cells: Sequence[Cell]) -> dict[Cell, float]:
-    """For each unfinished cell, at its own pace, or else its other seeds', or else all cells'."""
+    """For each unfinished cell, at its own pace, or else its other seeds', or else all cells'.
+
+    One that has yet to make progress takes the others' start-up too.
+    """
     paces: dict[int, list[float]] = {}
     for cell in cells:
         if cell.pace is not None:
@@ -27,8 +30,10 @@ def seconds_left(cells: Sequence[Cell]) -> dict[Cell, float]:
         return {}
     typical = {recipe: statistics.fmean(seen) for recipe, seen in paces.items()}
     overall = statistics.fmean(typical.values())
+    start_up = statistics.median([cell.start_up for cell in cells if cell.start_up] or [0])
     return {
         cell: (1 - cell.fraction) * (cell.pace or typical.get(id(cell.recipe), overall))
+        + (0 if cell.start_up else start_up)
         for cell in cells
         if cell.state in (State.RUNNING, State.WAITING)
     }

@@ -7,7 +7,7 @@ import sys
 import textwrap
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from agents.errors import ConfigError, RunError
@@ -36,6 +36,7 @@ class _Running:
 
     attempt: Attempt | RemoteAttempt
     saved: tuple[int, int]
+    began: float = field(default_factory=time.monotonic)
     first: tuple[float, float] | None = None
 
 
@@ -155,6 +156,8 @@ class Launcher:
         status = running.attempt.poll(stop)
         if status.code is not None:
             del self._running[cell]
+            if status.code == 0 and cell.pace is None:  # too short to be timed as it ran
+                cell.pace = time.monotonic() - running.began - (cell.start_up or 0)
             self._settle(cell, status, running.saved, stop)
             return
         if not status.host:
@@ -162,7 +165,7 @@ class Launcher:
         now, fraction = time.monotonic(), cell.share(*cell.logged())
         if cell.state is State.RUNNING and fraction != cell.fraction:
             if running.first is None or fraction <= running.first[1]:
-                running.first = now, fraction
+                running.first, cell.start_up = (now, fraction), now - running.began
             else:
                 cell.pace = (now - running.first[0]) / (fraction - running.first[1])
         cell.state, cell.host, cell.fraction = State.RUNNING, status.host, fraction

@@ -21,6 +21,7 @@ class Request:
 
     Attributes:
       rehearse: whether each config also runs for a moment first.
+      bindings_may_miss: whether a config goes without those `gin_bindings` that it cannot use.
       searched: the bindings of one trial of `tune`.
     """
 
@@ -38,6 +39,7 @@ class Request:
     trust_code: bool = False
     dry_run: bool = False
     rehearse: bool = False
+    bindings_may_miss: bool = False
     searched: Sequence[str] = ()
 
     def writing(self) -> contextlib.AbstractContextManager[None]:

@@ -12,6 +12,7 @@ import optuna
 from optuna import distributions
 from optuna.distributions import BaseDistribution, CategoricalDistribution
 from optuna.trial import FrozenTrial, TrialState
+from scipy.stats import qmc
 
 from runners.config.syntax import render
 from runners.experiments.request import one_binding
@@ -22,7 +23,7 @@ Space = dict[str, BaseDistribution]
 
 _ADVICE = "Write A.b=log(1e-5,1e-2), A.b=range(1,5) or A.b=[1,2]."
 _FUNCTION = re.compile(r"([^=]*=)\s*(log|range)\s*(\(.*)", re.DOTALL)
-_RANDOM_TRIALS = 8
+_SPREAD_TRIALS = 8
 _UNPRUNED_TRIALS = 4
 _DRAWS = 100
 
@@ -59,6 +60,17 @@ def parse(search: Sequence[str]) -> Space:
     return space
 
 
+def typed(space: Space, corners: Sequence[Sequence[object]]) -> Space:
+    """With whole numbers for just those parameters that took their corners' values as such."""
+    found = dict(space)
+    for (key, values), taken in zip(space.items(), zip(*corners, strict=True), strict=True):
+        if not isinstance(values, CategoricalDistribution):
+            whole = all(type(value) is int for value in taken)
+            kind = distributions.IntDistribution if whole else distributions.FloatDistribution
+            found[key] = kind(*_extremes(values), log=values.log)  # type: ignore[attr-defined]
+    return found
+
+
 def corners(space: Space) -> list[dict[str, Any]]:
     """A few points, among which are all ends of the ranges and all values of the lists."""
     axes = {key: _extremes(values) for key, values in space.items()}
@@ -82,19 +94,35 @@ def bindings(point: dict[str, Any]) -> list[str]:
     return [f"{key} = {value}" for key, value in point.items()]
 
 
+def _at(share: float, values: Any) -> Any:
+    """The value that far along a list or a range."""
+    if isinstance(values, CategoricalDistribution):
+        return values.choices[int(share * len(values.choices))]
+    whole = isinstance(values, distributions.IntDistribution)
+    low, high = values.low, values.high + whole
+    value = low * (high / low) ** share if values.log else low + (high - low) * share
+    return math.floor(value) if whole else value
+
+
 def propose(trials: Trials, space: Space) -> Trial:
-    """The first few are random. The Tree-structured Parzen Estimator chooses the rest.
+    """The first few cover the space, along a Sobol sequence. The Tree-structured Parzen Estimator
+    chooses the rest.
 
     A repeat would train the same seed again, so a random point takes its place.
     """
     number, tried = len(trials.all), [trial.point for trial in trials.all]
-    sampler = optuna.samplers.TPESampler(n_startup_trials=_RANDOM_TRIALS, seed=number)
-    study, at_random = _study(trials, space, sampler), optuna.samplers.RandomSampler(number)
+    if number < _SPREAD_TRIALS:
+        shares = qmc.Sobol(len(space), seed=0).random(_SPREAD_TRIALS)[number].tolist()
+        drawn = {key: _at(share, space[key]) for key, share in zip(space, shares, strict=True)}
+    else:
+        sampler = optuna.samplers.TPESampler(n_startup_trials=_UNPRUNED_TRIALS, seed=number)
+        drawn = _study(trials, space, sampler).ask(space).params
+    at_random = optuna.create_study(sampler=optuna.samplers.RandomSampler(number))
     for _ in range(_DRAWS):
-        point = {key: _rounded(value, space[key]) for key, value in study.ask(space).params.items()}
+        point = {key: _rounded(value, space[key]) for key, value in drawn.items()}
         if point not in tried:
             break
-        study.sampler = at_random
+        drawn = at_random.ask(space).params
     return Trial(number, point)
 
 

@@ -11,8 +11,8 @@ import numpy as np
 
 from agents.errors import ConfigError
 from runners.experiments.cells import Recipe
-from runners.reporting import formats
-from runners.statistics.scales import PUBLISHED
+from runners.reporting import effect_figures, figures, formats, measures
+from runners.statistics.effects import mean_of
 from runners.storage.files import write_atomically
 
 Returns = list[float | None]
@@ -42,11 +42,11 @@ class Trial:
 class Trials:
     """`recipes` has one for each game. `problem` is all that a resumed search must share."""
 
-    def __init__(self, folder: Path, recipes: Sequence[Recipe]) -> None:
+    def __init__(self, folder: Path, recipes: Sequence[Recipe], score: str) -> None:
         self.all: list[Trial] = []
         self.problem: dict[str, Any] = {}
         self._path = folder / "search.json"
-        self._recipes = recipes
+        self._recipes, self._score = recipes, score
         if not self._path.exists():
             return
         try:
@@ -58,26 +58,35 @@ class Trials:
                 f"{self._path} is damaged, or is not Gimlet's. Move it away; the runs are kept."
             ) from None
 
-    def worth(self, rows: Sequence[Returns]) -> list[float]:
-        """One number for each: the return on a single game, or else the mean normalised score.
+    @property
+    def unit(self) -> str:
+        """That of `worth`."""
+        name = {measures.FINAL: "return"}.get(self._score, self._score)
+        return name if len(self._recipes) == 1 else "normalised score"
 
-        Where a game has no published scale, the best trial's return counts as 1. A diverged run
-        counts as worse than any other, and than random play.
-        """
+    def worth(self, rows: Sequence[Returns]) -> list[float]:
+        """One number for each: the result on a single game, or else the mean normalised score."""
         games = [recipe.game for recipe in self._recipes]
-        zero, spread = np.array([recipe.random_play for recipe in self._recipes]).T
+        random_play = [recipe.random_play for recipe in self._recipes if recipe.random_play]
         known = [row for trial in self.all for row in (trial.early, *trial.finals) if row]
-        seen = np.array([zero, *known], float)
-        unit = np.maximum(np.nanmax(seen, axis=0) - zero, spread)
-        unit[unit <= 0] = 1
-        returns = np.array(rows, float).reshape(-1, len(games))
-        returns = np.where(np.isnan(returns), np.nanmin(seen, axis=0) - unit / 10, returns)
+        seen = np.array([[None] * len(games), *known], float)[..., None]
+        stick = measures.yardstick_for(self._score, games, random_play, seen)
+        results = np.array(rows, float).reshape(-1, len(games), 1)
         if len(games) == 1:
-            return list(returns[:, 0].tolist())
-        if all(game in PUBLISHED for game in games):
-            zero, top = np.array([PUBLISHED[game] for game in games]).T
-            unit = top - zero
-        return list(((returns - zero) / unit).mean(axis=1).tolist())
+            return list(np.where(np.isnan(results), stick.floor, results).ravel().tolist())
+        return list(stick(results).ravel().tolist())
+
+    def figure(self) -> bytes:
+        """The score of each finished trial against each of its settings."""
+        points = [
+            effect_figures.Point(
+                "", {k: str(v) for k, v in trial.point.items()}, mean_of(np.array(scores))
+            )
+            for trial in self.all
+            if (scores := self.worth(trial.finals))
+        ]
+        with figures.style():
+            return figures.render(effect_figures.against_settings(points, self.unit), "svg")
 
     def save(self) -> None:
         state = {"problem": self.problem, "trials": list(map(dataclasses.asdict, self.all))}

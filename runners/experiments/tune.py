@@ -10,12 +10,13 @@ import numpy as np
 
 from agents.errors import ConfigError, RunError
 from runners.experiments import launcher, planning, search
+from runners.experiments.arms import TUNED
 from runners.experiments.cells import Cell, Recipe, State, kept_warnings
 from runners.experiments.child import edited
 from runners.experiments.layout import Library, fingerprint
 from runners.experiments.request import Request
 from runners.experiments.trials import Returns, Stage, Trial, Trials
-from runners.reporting import formats, runs, scores
+from runners.reporting import formats, measures, runs, scores
 from runners.reporting.words import counted, listed
 from runners.storage.outputs import Outputs
 from runners.system.messages import say, warn
@@ -25,11 +26,11 @@ MAX_SEEDS = 100
 SEARCH_SEED, FRESH_SEED = 1_000_000, 2_000_000
 """The first of each kind. Those of `compare` count from 0."""
 _FINALISTS = 3
-_TABLE, _BEST = "trials.csv", "best.gin"
+_TABLE, _BEST, _FIGURE = "trials.csv", "best.gin", "scores.svg"
 _IDENTITY = "its settings, your code or data, or Gimlet's source"
 
 
-def tune(request: Request, searched: Sequence[str], count: int, seeds: int) -> None:
+def tune(request: Request, searched: Sequence[str], count: int, seeds: int, score: str) -> None:
     for flag, value, limit in (("--trials", count, MAX_TRIALS), ("--num_seeds", seeds, MAX_SEEDS)):
         if value > limit:
             raise ConfigError(f"{flag} is over the limit of {limit:,}. Lower it.")
@@ -40,7 +41,7 @@ def tune(request: Request, searched: Sequence[str], count: int, seeds: int) -> N
         launcher.opened(request) as machines,
         contextlib.closing(planning.Fork(planning.build)) as builder,
     ):
-        tuner = _Tuner(request, space, machines, builder)
+        tuner = _Tuner(request, space, score, machines, builder)
         tuner.search(count)
         tuner.conclude(tuner.choose(seeds), seeds)
 
@@ -50,30 +51,35 @@ class _Tuner:
         self,
         request: Request,
         space: search.Space,
+        score: str,
         machines: launcher.Launcher,
         builder: planning.Fork,
     ) -> None:
         self._request = request
-        self._space = space
+        self._score = score
         self._machines = machines
         self._builder = builder
         self._built: dict[int, list[Recipe]] = {}
         self._warned: set[str] = set()
         self._in_python = False
         self._outputs = Outputs(request.base_dir, "tune", "--base_dir")
-        self._outputs.check([_TABLE, _BEST])
+        self._outputs.check([_TABLE, _BEST, _FIGURE])
         first, *others = search.corners(space)
         self._sample = self._build(first, rehearse=True)
         planning.pass_on_messages(self._sample)
         corners = [self._build(point, games=request.games[:1])[0] for point in others]
         self._in_python = not all(recipe.is_compiled for recipe in [*self._sample, *corners])
         self._sample, corners = self._in_one_loop(self._sample), self._in_one_loop(corners)
+        self._space = search.typed(
+            space, [recipe.searched for recipe in [self._sample[0], *corners]]
+        )
         machines.keep_others_out()
         self._library = Library(request.base_dir)
-        self._trials = Trials(request.base_dir, self._sample)
+        self._trials = Trials(request.base_dir, self._sample, score)
         problem = {
             "--search": {key: repr(each) for key, each in space.items()},
             "--games": [recipe.game for recipe in self._sample],
+            "--score": score,
             _IDENTITY: list(map(fingerprint, [*self._sample, *corners])),
         }
         self._go_on_with(problem)
@@ -109,22 +115,24 @@ class _Tuner:
 
     def conclude(self, best: Trial, seeds: int) -> None:
         bindings = search.bindings(best.point)
-        lines = [f"# Trial {best.number} of gimlet tune. It goes on top of its config.", *bindings]
-        self._outputs.write({_BEST: "\n".join([*lines, ""]).encode()}, keep=[_TABLE])
+        lines = [TUNED.format(best=best.number, count=len(self._trials.all)), *bindings, ""]
+        files = {_BEST: "\n".join(lines).encode(), _FIGURE: self._trials.figure()}
+        self._outputs.write(files, keep=[_TABLE])
         (fresh,) = self._train([best], range(FRESH_SEED, FRESH_SEED + seeds))
         path = self._request.base_dir / _BEST
         say("\n  ".join([f"\nThe choice is trial {best.number}, in {path}:", *bindings]))
         for recipe, returns in zip(self._sample, zip(*fresh, strict=True), strict=True):
             each = ("diverged" if value is None else f"{value:.4g}" for value in returns)
-            say(f"Fresh returns on {recipe.game}: {', '.join(each)}")
-        kind = "return" if len(self._sample) == 1 else "normalised score"
+            say(f"Fresh scores on {recipe.game}: {', '.join(each)}")
         mean = np.mean(self._trials.worth(fresh))
-        say(f"mean {kind} on {counted(seeds, 'fresh seed')}: {mean:.4g}")
+        say(f"mean {self._trials.unit} on {counted(seeds, 'fresh seed')}: {mean:.4g}")
 
     def _go_on_with(self, problem: dict[str, Any]) -> None:
         """Refuses a folder that holds another search."""
-        saved = self._trials.problem or problem
-        changed = [name for name in ("--search", "--games") if saved.get(name) != problem[name]]
+        saved = {"--score": measures.FINAL} | (self._trials.problem or problem)
+        changed = [
+            name for name in problem if name != _IDENTITY and saved.get(name) != problem[name]
+        ]
         trained = next((trial for trial in self._trials.all if trial.shelves), None)
         if trained and not changed:
             released = self._library.take_over(self._build(trained.point))
@@ -140,7 +148,9 @@ class _Tuner:
     def _save(self) -> None:
         with self._request.writing():
             self._trials.save()
-        self._outputs.write({_TABLE: formats.as_csv(self._trials.table()).encode()}, keep=[_BEST])
+        self._outputs.write(
+            {_TABLE: formats.as_csv(self._trials.table()).encode()}, keep=[_BEST, _FIGURE]
+        )
 
     def _advance(self, batch: Sequence[Trial]) -> None:
         for trial in batch:
@@ -183,7 +193,10 @@ class _Tuner:
                 self._warned.add(message)
                 warn(message)
         return [
-            [[_score(cells[shelf, seed]) for shelf in trial.shelves] for seed in seeds]
+            [
+                [_scored(cells[shelf, seed], self._score) for shelf in trial.shelves]
+                for seed in seeds
+            ]
             for trial in trials
         ]
 
@@ -221,8 +234,8 @@ def _other_input(recipe: Recipe, first: Recipe) -> str | None:
     return None if recipe.gimlet_source == first.gimlet_source else "Gimlet's source"
 
 
-def _score(cell: Cell) -> float | None:
-    """The report's score, at the last iteration that the cell was to reach."""
+def _scored(cell: Cell, score: str) -> float | None:
+    """At the last iteration that the cell was to reach."""
     if cell.state is State.DIVERGED:
         return None
     try:
@@ -230,5 +243,6 @@ def _score(cell: Cell) -> float | None:
     except RunError as error:
         raise RunError(f"{cell.path} cannot be scored: {error}") from None
     step = int(run.steps[cell.iterations - 1])
-    known = (scores.score(run, phase, step) for phase in scores.PHASES)
-    return next((score for score in known if not np.isnan(score)), None)
+    phases = (phase for phase in scores.PHASES if not np.isnan(scores.score(run, phase, step)))
+    values = (measures.measure(score, run, phase, step) for phase in phases)
+    return next((value for value in values if not np.isnan(value)), None)

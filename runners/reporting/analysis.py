@@ -6,7 +6,8 @@ from pathlib import Path
 
 from agents.errors import ConfigError
 from runners.reporting import arms, baselines, cautions, comparisons, runs, scores, verdict
-from runners.reporting.answers import Answer, answer, questions_about
+from runners.reporting.answers import Answer, answer
+from runners.reporting.questions import questions_about
 from runners.reporting.words import counted, listed, printable
 
 
@@ -62,12 +63,27 @@ def analyse(
         answers = [answer(question) for question in questions_about(loaded, folders, notes)]
     notes += [printable(each.obstacle) for each in answers if each.obstacle]
     found = arms.group(_without_stopped_rounds(loaded, notes), notes)
+    _label_as_asked(found, answers)
     anchor = None if reference is None else comparisons.find_reference(found, reference)
     results = scores.measure(found, step, notes)
     curves = baselines.load(baseline_folder, results, notes) if baseline_folder else {}
     compared = comparisons.compare(results, anchor, notes)
     notes += cautions.review(found, results)
     return Report(found, results, compared, curves, list(dict.fromkeys(notes)), list(answers))
+
+
+def _label_as_asked(found: Sequence[arms.Arm], answers: Sequence[Answer]) -> None:
+    """An arm takes its name in the newest question about it, unless another has that name."""
+    arm_of = {run.id: arm for arm in found for run in arm.runs}
+    names: dict[arms.Arm, str] = {}
+    for each in answers:
+        for name, side in zip((each.question.arm, each.question.reference), each.runs, strict=True):
+            arm = next((arm_of[run.id] for run in side.flat if run and run.id in arm_of), None)
+            if arm and printable(name) not in names.values():
+                names.setdefault(arm, printable(name))
+    if not {arm.label for arm in found if arm not in names} & set(names.values()):
+        for arm, name in names.items():
+            arm.label = name
 
 
 def _without_stopped_rounds(loaded: Sequence[runs.Run], notes: list[str]) -> list[runs.Run]:

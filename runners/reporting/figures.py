@@ -1,4 +1,4 @@
-"""Learning curves, intervals and profiles, and the figures that show why an arm won."""
+"""Learning curves, intervals and profiles, and what the arms logged."""
 
 import contextlib
 import io
@@ -15,7 +15,6 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter
 
 from runners.reporting import baselines, tables
-from runners.reporting.answers import Answer
 from runners.reporting.arms import Arm
 from runners.reporting.runs import POOLED
 from runners.reporting.scores import Cell, Result
@@ -26,7 +25,7 @@ from runners.storage.curves import read_scalars
 MOST_ARMS = 12
 _MOST_POINTS = 100
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
-_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 _DASHES = ("-", "--", "-.")
 _BASELINE_MARKERS = "os^vDxP*"
 _STYLE = {
@@ -118,7 +117,7 @@ def scores(rivals: Sequence[Result], arms: Sequence[Arm]) -> Figure:
             bar = np.array(result.iqm[1:], float)
             intervals.plot(bar, [row, row], color=colour, lw=7, alpha=0.4, solid_capstyle="butt")
         intervals.plot(result.iqm.value, row, "o", color=colour)
-        if len(pens) <= len(_COLOURS):  # with more, there is no room between the rows
+        if len(pens) <= len(COLOURS):  # with more, there is no room between the rows
             name, beside = shortened(result.arm.label, 70), intervals.get_yaxis_transform()
             intervals.text(0.01, row - 0.2, name, transform=beside, size=7, color="0.25")
         _draw(profiles, estimates.profile(result.strata, thresholds), pen, stairs=True)
@@ -138,11 +137,11 @@ def _pens(rivals: Sequence[Result], arms: Sequence[Arm]) -> dict[Result, Pen]:
     """The results to draw. An arm looks the same in every figure, unless there are very many."""
     best = sorted(rivals, key=lambda result: -result.iqm.value)[:MOST_ARMS]
     shown = [result for result in rivals if result in best]
-    order = arms if len(arms) <= len(_COLOURS) * len(_DASHES) else [r.arm for r in shown]
+    order = arms if len(arms) <= len(COLOURS) * len(_DASHES) else [r.arm for r in shown]
     pens = {}
     for result in shown:
-        dash, colour = divmod(order.index(result.arm), len(_COLOURS))
-        pens[result] = {"color": _COLOURS[colour], "linestyle": _DASHES[dash]}
+        dash, colour = divmod(order.index(result.arm), len(COLOURS))
+        pens[result] = {"color": COLOURS[colour], "linestyle": _DASHES[dash]}
     return pens
 
 
@@ -197,23 +196,6 @@ def _draw(axes: Axes, band: estimates.Band, pen: Pen, stairs: bool = False) -> N
         alpha=0.15,
         linewidth=0,
     )
-
-
-def effects(answer: Answer) -> Figure:
-    """Each effect with its interval, over the margin."""
-    rows, margin = answer.effects, answer.yardstick.margin
-    figure = Figure(figsize=(10, 0.8 + 0.26 * len(rows)), layout="constrained")
-    axes = figure.subplots()
-    axes.axvspan(-margin, margin, color="#009e73", alpha=0.12, linewidth=0)
-    axes.axvline(0, color="0.3", linewidth=1)
-    for row, effect in enumerate(rows.values()):
-        colour, width = ("0.45", 2) if row else ("#0072b2", 5)
-        axes.plot(effect[1:], [row, row], color=colour, linewidth=width, solid_capstyle="butt")
-        axes.plot(effect.value, row, "o", color=colour, markersize=width + 4)
-    axes.set_yticks(range(len(rows)), [shortened(printable(name), 50) for name in rows])
-    axes.set(ylim=(len(rows) - 0.4, -0.6), xlabel="arm minus reference; the band is the margin")
-    axes.grid(False, axis="y")
-    return figure
 
 
 def logged(rivals: Sequence[Result], arms: Sequence[Arm]) -> Figure | None:

@@ -10,7 +10,7 @@ import jinja2
 from matplotlib.figure import Figure
 
 from runners import __version__
-from runners.reporting import baselines, figures, formats, tables, verdict
+from runners.reporting import baselines, effect_figures, figures, formats, tables, verdict
 from runners.reporting.analysis import Report
 from runners.reporting.formats import Table
 from runners.reporting.runs import POOLED
@@ -59,9 +59,11 @@ def _files(report: Report, figure_format: str) -> dict[str, bytes]:
             for task, stem in _stems(report).items()
         }
         effects = [
-            picture("effects", str(number), figures.effects(answer)) if answer.effect else None
-            for number, answer in enumerate(report.answers, 1)
+            picture("effects", str(number), effect_figures.effects(each)) if each.effect else None
+            for number, each in enumerate(report.answers, 1)
         ]
+        figure = effect_figures.varied(report.answers)
+        varied = figure and picture("settings", "varied", figure)
     results = [result for rivals in report.results.values() for result in rivals]
     texts = {
         "summary.csv": formats.as_csv(tables.summary(results)),
@@ -69,7 +71,7 @@ def _files(report: Report, figure_format: str) -> dict[str, bytes]:
         "summary.tex": formats.as_latex(tables.readable_summary(results)),
         "comparisons.csv": formats.as_csv(tables.comparisons(report.comparisons)),
         "runs.csv": formats.as_csv(tables.runs(report)),
-        _PAGE: _page(report, pictures, effects),
+        _PAGE: _page(report, pictures, effects, varied),
     }
     return files | {name: text.encode() for name, text in texts.items()}
 
@@ -99,7 +101,8 @@ def _stems(report: Report) -> dict[str, str]:
 def _page(
     report: Report,
     pictures: Mapping[str, Sequence[Picture]],
-    effects: Sequence[Picture | None] = (),
+    effects: Sequence[Picture | None],
+    varied: Picture | None,
 ) -> str:
     """`pictures` are by task. `effects` has one for each of the report's answers."""
     answers = [
@@ -128,6 +131,7 @@ def _page(
     return environment.from_string(_TEMPLATE.read_text(encoding="utf-8")).render(
         report=report,
         answers=answers,
+        varied=varied,
         sections=sections,
         differences=tables.differences(report),
         protocol=Table(["What", "Dopamine", "Here", "Arms"], protocol),

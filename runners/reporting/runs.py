@@ -15,7 +15,7 @@ from runners.config.bindings import varies_freely
 from runners.config.user_modules import SNAPSHOT_FOLDER
 from runners.reporting.words import printable
 from runners.run.identity import Identity, stored_identity
-from runners.storage.curves import Table, read_episodes, read_iterations
+from runners.storage.curves import Table, read_episodes, read_iterations, read_scalars
 from runners.storage.folder import RunFolder
 from runners.storage.migrate import ADDED
 from runners.system.paths import user_path
@@ -75,6 +75,16 @@ class Run:
     @property
     def last_step(self) -> int:
         return int(self.steps[-1])
+
+    @cached_property
+    def logged_by_iteration(self) -> dict[str, np.ndarray]:
+        """The mean of each name's points in each iteration, or NaN if there are none."""
+        edges, found = np.array([0, *self.steps]) + 0.5, {}
+        for name, points in sorted(read_scalars(self.path).items()):
+            steps, values = points[np.isfinite(points[:, 1])].T
+            totals, counts = (np.histogram(steps, edges, weights=w)[0] for w in (values, None))
+            found[name] = np.ma.divide(totals, counts).filled(np.nan)
+        return found
 
     @cached_property
     def comparison_folder(self) -> Path | None:

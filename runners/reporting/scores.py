@@ -46,13 +46,13 @@ def score(run: Run, phase: str, step: int) -> float:
 
 def curve(run: Run, phase: str, step: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The step, the seconds so far and the return at each iteration up to `step` that has one."""
-    rows = _rows_until(run.steps, step)
+    rows = rows_until(run.steps, step)
     returns, seconds = run.iterations[f"{phase}_return"][:rows], run.iterations["seconds"][:rows]
     known = ~np.isnan(returns)
     return run.steps[:rows][known], seconds.cumsum()[known], returns[known]
 
 
-def _rows_until(steps: np.ndarray, step: int) -> int:
+def rows_until(steps: np.ndarray, step: int) -> int:
     """Iterations are rounded up to whole batches of environments, so 10,016 counts as 10,000."""
     nearest = int(np.abs(steps - float(step)).argmin())
     return nearest + 1 if steps[nearest] <= step * 1.01 else nearest
@@ -143,7 +143,7 @@ def measure(arms: Sequence[Arm], step: int | None, cautions: list[str]) -> Resul
 def _common_step(task: str, runs_by_arm: dict[Arm, list[Run]], cautions: list[str]) -> int:
     runs = [run for runs in runs_by_arm.values() for run in runs]
     shortest, longest = min(runs, key=lambda run: run.last_step), max(r.last_step for r in runs)
-    if any(_rows_until(run.steps, shortest.last_step) < len(run.steps) for run in runs):
+    if any(rows_until(run.steps, shortest.last_step) < len(run.steps) for run in runs):
         cautions.append(
             f"The runs on {task} have unequal lengths, up to {longest:,} steps. All are compared"
             f" at step {shortest.last_step:,}, where {shortest.name} ends. A later --step leaves"

@@ -14,6 +14,7 @@ from runners.reporting.comparisons import Comparison
 from runners.reporting.formats import Table, Value
 from runners.reporting.runs import POOLED
 from runners.reporting.scores import PHASES, Result
+from runners.statistics.effects import Effect
 from runners.statistics.estimates import Estimate
 from runners.storage.migrate import ADDED
 
@@ -66,15 +67,17 @@ def readable_summary(results: Sequence[Result]) -> Table:
 
 
 def comparisons(compared: Sequence[Comparison]) -> Table:
-    header = "task,first,second,probability,probability_low,probability_high,p,adjusted_p,verdict"
+    header = (
+        "task,first,second,probability,probability_low,probability_high,effect,effect_low,"
+        "effect_high,verdict"
+    )
     rows: list[list[Value]] = [
         [
             c.task,
             c.first.label,
             c.second.label,
             *(c.probability or _NO_ESTIMATE),
-            c.judgement.p,
-            c.judgement.adjusted_p,
+            *_finite(c.effect),
             verdict.of_one(c),
         ]
         for c in compared
@@ -83,13 +86,13 @@ def comparisons(compared: Sequence[Comparison]) -> Table:
 
 
 def readable_comparisons(compared: Sequence[Comparison]) -> Table:
-    header = ["A", "B", "Probability of improvement, A over B", "Adjusted p", "Verdict"]
+    header = ["A", "B", "Probability of improvement, A over B", "Mean of A less B", "Verdict"]
     rows = [
         [
             c.first.label,
             c.second.label,
             _rounded(c.probability, decimals=2),
-            "" if c.judgement.adjusted_p is None else f"{c.judgement.adjusted_p:.2g}",
+            verdict.of_effect(c.effect) if c.effect else "",
             verdict.of_one(c),
         ]
         for c in compared
@@ -108,7 +111,7 @@ def verdicts(answers: Sequence[Answer]) -> Table:
             answer.question.arm,
             str(answer.verdict),
             answer.seeds,
-            *(v if math.isfinite(v) else None for v in answer.effect or [math.nan] * 3),
+            *_finite(answer.effect),
         ]
         for answer in answers
     ]
@@ -146,6 +149,10 @@ def runs(report: Report) -> Table:
 def title(rivals: Sequence[Result]) -> str:
     task, suite = rivals[0].task, rivals[0].suite
     return f"{suite.name} games, pooled" if suite and task == POOLED else task
+
+
+def _finite(effect: Effect | None) -> list[float | None]:
+    return [value if math.isfinite(value) else None for value in effect or [math.nan] * 3]
 
 
 def _step(result: Result) -> int | None:

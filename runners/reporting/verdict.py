@@ -3,25 +3,22 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-import numpy as np
-
 from runners.reporting.answers import Answer
 from runners.reporting.comparisons import Comparison
+from runners.reporting.measures import FINAL, OF_RETURNS
 from runners.reporting.runs import POOLED
 from runners.reporting.scores import suite_of
 from runners.reporting.words import counted, listed, printable
-from runners.statistics import significance
-from runners.statistics.sequential import MAX_SEEDS, Effect, Verdict
-from runners.statistics.significance import Outcome
+from runners.statistics.effects import MAX_SEEDS, Effect, Verdict, first_look
 from runners.statistics.yardstick import One
-from runners.system.messages import duration
 
-_NO_CLAIM = {Outcome.UNCLEAR: "no clear difference", Outcome.TOO_FEW: "too few runs to tell"}
+_NO_CLAIM = {True: "no clear difference", False: "too few runs to tell"}
 
 
 def of_one(comparison: Comparison) -> str:
-    winner, loser = comparison.ranking
-    return _NO_CLAIM.get(comparison.judgement.outcome, f"{winner.label} beats {loser.label}")
+    if ranking := comparison.ranking:
+        return " beats ".join(arm.label for arm in ranking)
+    return _NO_CLAIM[comparison.has_enough_runs]
 
 
 def of_all(comparisons: Sequence[Comparison]) -> list[str]:
@@ -39,21 +36,21 @@ def of_all(comparisons: Sequence[Comparison]) -> list[str]:
         tasks_by_finding[_findings(group)].append(task)
     for findings, tasks in tasks_by_finding.items():
         lines += [f"On {listed(tasks)}: {finding}." for finding in findings]
-    if any(comparison.judgement.outcome is Outcome.TOO_FEW for comparison in comparisons):
+    if not all(comparison.has_enough_runs for comparison in comparisons):
         lines.append(
             f"For {counted(len(comparisons), 'comparison')}, give each arm at least"
-            f" {significance.runs_needed(len(comparisons))} seeds on each task."
+            f" {first_look(len(comparisons))} seeds on each task."
         )
     return lines
 
 
 def _findings(comparisons: Sequence[Comparison]) -> tuple[str, ...]:
     beaten = defaultdict(list)
-    for winner, loser in (c.ranking for c in comparisons if c.is_clear):
+    for winner, loser in filter(None, (c.ranking for c in comparisons)):
         beaten[winner.label].append(f"“{loser.label}”")
     parts = [f"“{winner}” beats {listed(losers)}" for winner, losers in beaten.items()]
-    for outcome, words in _NO_CLAIM.items():
-        count = sum(comparison.judgement.outcome is outcome for comparison in comparisons)
+    for enough, words in _NO_CLAIM.items():
+        count = sum(c.has_enough_runs == enough and not c.ranking for c in comparisons)
         if count == len(comparisons):
             return (words,)
         if count:
@@ -61,62 +58,94 @@ def _findings(comparisons: Sequence[Comparison]) -> tuple[str, ...]:
     return tuple(parts)
 
 
-def of_answer(answer: Answer) -> list[str]:
-    """The verdict and the effect in one line, then what a reader needs to weigh them."""
+def headline(answer: Answer) -> str:
+    """The verdict and the effect."""
     asked, effect = answer.question, answer.effect
-    arm, reference = f"“{printable(asked.arm)}”", f"“{printable(asked.reference)}”"
+    arm, reference = _names(answer)
     claim = {
         Verdict.BETTER: f"{arm} is better than {reference}",
         Verdict.WORSE: f"{arm} is worse than {reference}",
         Verdict.EQUIVALENT: f"{arm} is equivalent to {reference}",
+        Verdict.IDENTICAL: f"{arm} is identical to {reference}",
         Verdict.UNDECIDED: f"{arm} against {reference} is undecided",
     }[answer.verdict]
+    if asked.score != FINAL:
+        claim += f" by {printable(OF_RETURNS.get(asked.score, asked.score))}"
     if effect is None:
-        return [f"{claim}: no seed has finished.", _outlook(answer)]
+        return f"{claim}: no seed has finished."
+    found = "the same bytes" if answer.verdict is Verdict.IDENTICAL else of_effect(effect)
     games = printable(asked.games[0]) if len(asked.games) == 1 else f"{len(asked.games)} games"
-    lines = [
-        f"{claim}: {of_effect(effect)}, after {counted(answer.seeds, 'seed')} on {games}.",
-        _scale(answer),
-    ]
-    if answer.verdict is Verdict.UNDECIDED:
-        lines.append(_outlook(answer))
-    elif max(-effect.low, effect.high) < answer.yardstick.margin and effect.low * effect.high > 0:
+    return f"{claim}: {found}, after {counted(answer.seeds, 'seed')} on {games}."
+
+
+def of_answer(answer: Answer) -> list[str]:
+    """The headline, then what a reader needs to weigh it."""
+    lines, effect = [headline(answer)], answer.effect
+    if effect is None:
+        return [*lines, _outlook(answer)]
+    if answer.verdict is Verdict.IDENTICAL:
+        return [*lines, _likely_cause(answer)]
+    if sum(answer.diverged) == answer.runs.size:
+        return [*lines, "Every run of both arms diverged, so there is nothing to compare."]
+    unlearned = printable(listed(answer.unlearned))
+    if not answer.yardstick.learned.any():
+        lines.append(f"Neither arm learns {unlearned}, so there is no verdict. Train for longer.")
+    else:
+        lines.append(_scale(answer))
+        if unlearned:
+            lines.append(f"Left out, since neither arm is above random play there: {unlearned}.")
+        if answer.verdict is Verdict.UNDECIDED:
+            lines.append(_outlook(answer))
+    if max(-effect.low, effect.high) < answer.yardstick.margin and effect.low * effect.high > 0:
         lines.append("The difference is real, but it lies within the margin.")
-    for name, count in zip((arm, reference), answer.diverged, strict=True):
+    for name, count in zip(_names(answer), answer.diverged, strict=True):
         if count:
             lines.append(f"{counted(count, 'run')} of {name} diverged, and counted as the worst.")
-    if answer.is_without_effect:
-        lines.append("Both arms played the very same episodes. Check that the change takes effect.")
-    if max(answer.diverged) < answer.runs[0].size:
-        ours, theirs = np.nanmean(answer.seconds, axis=(1, 2))
-        ratio = f", or {ours / theirs:.2f} times as long" if theirs else ""
-        lines.append(f"A run takes {duration(ours)} against {duration(theirs)}{ratio}.")
+    if trials := answer.question.trials:
+        ours, theirs = (counted(count, "trial") for count in trials)
+        lines.append(f"Their settings come from {ours} and {theirs} of gimlet tune.")
+        if not any(trials):
+            lines[-1] = "Neither arm has settings from gimlet tune."
     return lines
 
 
 def of_effect(effect: Effect) -> str:
-    ends = f"{effect.low:+z.3f} to {effect.high:+z.3f}"
-    return f"{effect.value:+z.3f} ({ends if np.isfinite(effect.low) else 'no interval yet'})"
+    ends = "provisional" if effect.is_provisional else f"{effect.low:+z.3f} to {effect.high:+z.3f}"
+    return f"{effect.value:+z.3f} ({ends})"
+
+
+def _names(answer: Answer) -> tuple[str, str]:
+    return f"“{printable(answer.question.arm)}”", f"“{printable(answer.question.reference)}”"
+
+
+def _likely_cause(answer: Answer) -> str:
+    ours, theirs = answer.question.shelves
+    if ours == theirs:
+        return "They differ in no setting. Check that the arm's file binds your variant."
+    return (
+        f"The change did nothing: {printable(listed(answer.question.changed, 4))}. Its hook may"
+        " never be called, or it may act only after the run's end, or at a value that leaves all"
+        " as it was. Try gimlet check."
+    )
 
 
 def _scale(answer: Answer) -> str:
-    stick = answer.yardstick
-    ours, theirs = answer.scores.mean(axis=(1, 2))
-    points = (
-        f", or {stick.margin * stick.unit.item():.3g} in return" if stick.unit.size == 1 else ""
-    )
-    suites = filter(None, map(suite_of, answer.question.games))
+    stick, asked = answer.yardstick, answer.question
+    ours, theirs = answer.scores.mean(axis=1)
+    suites = filter(None, map(suite_of, asked.games))
     one = {
         One.PUBLISHED: " or ".join(dict.fromkeys(suite.one for suite in suites)),
         One.REFERENCE: "the reference's score",
-        One.MEAN_GAIN: "the arms' mean gain, but at least the deviation of random play",
+        One.BEST: "the size of the larger mean",
     }[stick.one]
-    basis = "of the reference's gain over random play"
-    if not stick.reference_learned:
-        basis = "of that scale, since the reference is not clearly better than random play"
+    zero, kind = ("0 is random play and ", "return") if asked.score in OF_RETURNS else ("", "value")
+    points = (
+        f", or {stick.margin * stick.unit.item():.3g} in {kind}" if stick.unit.size == 1 else ""
+    )
+    basis = "the reference's score" if stick.has_gain else "1, as the reference is not above 0"
     return (
-        f"They score {ours:z.3f} and {theirs:z.3f}, where 0 is random play and 1 is {one}."
-        f" The margin is ±{stick.margin:.3f}{points}: {answer.question.margin:g} {basis}."
+        f"They score {ours:z.3f} and {theirs:z.3f}, where {zero}1 is {one}."
+        f" The margin is ±{stick.margin:.3f}{points}: {asked.margin:g} of {basis}."
     )
 
 
@@ -124,7 +153,8 @@ def _outlook(answer: Answer) -> str:
     if (needed := answer.seeds_needed) is None:
         return f"A verdict would take over {MAX_SEEDS} seeds. A wider --margin needs fewer."
     more = (needed - answer.seeds) * answer.runs.shape[0] * answer.runs.shape[1]
+    least = needed == first_look(answer.question.rivals)
     return (
-        f"A verdict would take {'about' if answer.seeds > 1 else 'at least'}"
-        f" {counted(more, 'more run')}, for {needed} seeds in all."
+        f"A verdict would take {'at least' if least else 'about'} {counted(more, 'more run')}, for"
+        f" {needed} seeds in all."
     )

@@ -1,5 +1,5 @@
 """From scores to effects and verdicts: pure functions, with no files and no words.
 
-`estimates` and `significance` are for a number of runs that was fixed in advance. `sequential`
-may look after every seed, at scores that a `yardstick` has put on the games' `scales`.
+`effects` gives every verdict, on scores that a `yardstick` has put on the games' `scales`.
+`estimates` only describe.
 """

@@ -1,12 +1,13 @@
 """The compare command from outside, with real TensorFlow."""
 
 import csv
+import json
 import signal
 from functools import partial
 
 import pytest
 
-from tests.launching import until
+from tests.launching import ROOT, until
 
 IDEA = """
 import gin
@@ -55,8 +56,8 @@ def runs(work):
 def test_it_names_the_differences_trains_and_reports(compare, work):
     out, err = compare("--configs=tiny.gin,tiny.gin+idea.gin", "--max_seeds=1").finish(0)
     assert out.index("@Idea") < out.index("source of idea.py") < out.index("Cells")
-    assert "takes at least 5 seeds" in err
-    assert "at least 8 more runs" in out
+    assert "takes at least 20 seeds" in err
+    assert "(provisional), after 1 seed" in out
     (row,) = verdicts(work)
     assert list(row) == ["arm", "verdict", "runs", "effect", "effect_low", "effect_high"]
     assert [*row.values()][:3] == ["tiny+idea", "undecided", "1"]
@@ -64,11 +65,47 @@ def test_it_names_the_differences_trains_and_reports(compare, work):
     assert all(tag in logged for tag in ("TDError", "GradientNorm", "QMinusReturn"))
 
 
+def test_a_varied_setting_gives_labelled_arms_and_one_without_effect_is_identical(compare, work):
+    scaled = "    def __init__(self, *args, shift=0.0, other=0, **kwargs):\n"
+    scaled += (
+        "        super().__init__(*args, **kwargs)\n        self.shift = shift\n\n    def _target"
+    )
+    (work / "idea.py").write_text(
+        IDEA.replace("    def _target", scaled).replace("1", "self.shift")
+    )
+    out, _ = compare(
+        "--configs=DQN=tiny.gin,Mine=tiny.gin+idea.gin", "--vary=Idea.shift=[0.0,9.0]",
+        "--gin_bindings=Idea.other=1", "--score=-Train/TDError", "--max_seeds=3",
+    ).finish(0)  # fmt: skip
+    assert [[*row.values()][:3] for row in verdicts(work)] == [
+        ["Mine, Idea.shift=0.0", "identical", "2"],
+        ["Mine, Idea.shift=9.0", "undecided", "3"],
+    ]
+    assert len(runs(work)) == 3 + 2 + 3
+    assert "Idea.other" in out[: out.index("Cells")]
+    assert "The change did nothing" in out
+    assert "“DQN” is undecided by -Train/TDError" in out
+    assert any("shift" in path.read_text() for path in work.glob("out/report/figures/*.svg"))
+
+
+@pytest.mark.slow
+def test_random_play_takes_legal_actions(compare, work):
+    (work / "other.gin").write_text("DQNAgent.gamma = 0.5")
+    strict = ROOT / "benchmarks/configs/strict_taxi.gin"
+    flags = [f"--configs={strict},{strict}+other.gin", "--minutes=0.0001"]
+    compare(*flags, env={"PYTHONPATH": str(ROOT)}).finish(0)
+    (question,) = work.glob("out/questions/*.json")
+    ((mean, _),) = json.loads(question.read_text())["random_play"]
+    assert -200 <= mean < -150  # no illegal pick-up, at -10 each
+
+
 @pytest.mark.parametrize(
     ("flags", "phrase"),
     [
         (["--configs=tiny.gin"], "at least one other arm"),
         (["--configs=tiny.gin,d3qn.gin", "--max_seeds=201"], "limit of 200"),
+        (["--configs=A=tiny.gin,B="], "a label and its files"),
+        (["--configs=A=tiny.gin,A=tiny.gin+idea.gin"], "two arms are called A"),
         (["--configs=tiny.gin,d3qn.gin", "--margin=10%"], "not a share"),
         (["--configs=tiny.gin,d3qn.gin", "--minutes=nan"], "not a number above 0"),
     ],
@@ -118,7 +155,9 @@ def test_runs_are_reused_whatever_befell_their_files_until_a_helper_is_edited(co
     whole = (run / "iterations.csv").read_text()
     (run / "iterations.csv").write_text("".join(whole.splitlines(True)[:2]))
     (run / "returns.png").unlink()
-    assert "Cells" not in compare(*flags).finish(0)[0]
+    out, _ = compare(*flags).finish(0)
+    assert "Cells" not in out
+    assert "times as long" not in out  # it did not see the load that they trained under
     assert (verdicts(work), (run / "iterations.csv").read_text()) == (verdict, whole)
 
     (work / "helper.py").write_text("SHIFT = -1")
@@ -142,9 +181,9 @@ def test_a_crippled_arm_is_worse_and_a_renamed_one_is_not(compare, start, work):
     stopped.process.send_signal(signal.SIGINT)
     assert "goes on from here" in stopped.finish(128 + signal.SIGINT)[0]
     out, err = compare(*flags).finish(0)
-    assert [row["verdict"] for row in verdicts(work)] == ["worse", "equivalent", "worse"]
+    assert [row["verdict"] for row in verdicts(work)] == ["worse", "identical", "worse"]
     assert "renamed differs from tiny in no setting" in err
-    assert "6 runs of “tiny+wild” diverged" in out
+    assert "25 runs of “tiny+wild” diverged" in out
     again, _ = start("out", "--out=again", module="runners.report").finish(0)
     claims = [line for line in out.splitlines() if line.startswith("“")]
     assert len(claims) == 3

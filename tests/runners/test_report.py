@@ -29,7 +29,7 @@ def rows(path):
 def out(tmp_path_factory):
     """A report from a process of its own, which must not import TensorFlow."""
     root = tmp_path_factory.mktemp("report")
-    for seed, score in enumerate([0, 1, 2, 3, 4, 10, 20, 100]):
+    for seed, score in enumerate([0, 1, 2, 3, 4, 10, 20, 100] * 4):
         for game in ("Pong", "../$x^$:Maze-v0"):
             where = f"{len(game)}/{seed}"
             write_run(root / NAME / where, score, config=NAME, game=game, seed=seed)
@@ -50,7 +50,7 @@ def test_summary_has_a_row_for_each_arm_and_task_and_for_the_pool(out):
     assert len(summary) == 6
     pong = summary[NAME, "Pong"]
     assert list(pong)[:6] == ["arm", "task", "runs", "iqm", "iqm_low", "iqm_high"]
-    assert (pong["runs"], pong["iqm"]) == ("8", "4.75")
+    assert (pong["runs"], pong["iqm"]) == ("32", "4.75")
     assert float(pong["iqm_low"]) < 4.75 < float(pong["iqm_high"])
     normalised = pytest.approx((4.75 + 20.7) / (14.6 + 20.7))
     assert float(pong["normalised_iqm"]) == normalised
@@ -92,9 +92,9 @@ def test_names_stay_text_in_markdown_and_latex(out):
     assert formats.as_latex(table).splitlines()[4] == (
         r"{[}a\_b\textbar{}\textless{}c\textgreater{}\&\textbackslash{}\%\textbackslash{}n \\"
     )
-    assert "| &lt;b&gt;=1+1 | Pong | 8 | 4.75 (" in (out / "summary.md").read_text()
+    assert "| &lt;b&gt;=1+1 | Pong | 32 | 4.75 (" in (out / "summary.md").read_text()
     assert (
-        r"\textless{}b\textgreater{}=1+1 & Pong & 8 & 4.75 (" in (out / "summary.tex").read_text()
+        r"\textless{}b\textgreater{}=1+1 & Pong & 32 & 4.75 (" in (out / "summary.tex").read_text()
     )
 
 

@@ -155,6 +155,12 @@ def test_waiting_cells_take_the_places_that_come_free(under_way):
     assert display.summary(cells(2)) == "0 of 2 done, 2 waiting"
 
 
+def test_the_time_left_counts_the_start_up_of_waiting_cells(under_way):
+    for cell in under_way[:3]:
+        cell.start_up = 9
+    assert list(display.seconds_left(under_way).values()) == [50, 300, 259, 259]
+
+
 def test_the_table_shows_running_cells_first_and_names_as_text(under_way):
     under_way[1].host = "[red]node"
     console = Console(file=io.StringIO(), width=80)
@@ -208,13 +214,17 @@ def test_a_cells_own_message_is_its_error(tmp_path):
     ],
 )
 def test_this_machine_starts_what_fits_and_deals_out_its_gpus(tmp_path, monkeypatch, needs, seen):
-    (program := tmp_path / "python").write_text('#!/bin/sh\necho "gpu=$CUDA_VISIBLE_DEVICES"\n')
+    wait = f"until [ -e {tmp_path}/go ]; do sleep 0.05; done"
+    (program := tmp_path / "python").write_text(
+        f'#!/bin/sh\necho "gpu=$CUDA_VISIBLE_DEVICES"\nread order\n{wait}\n'
+    )
     program.chmod(0o755)
     monkeypatch.setattr(sys, "executable", str(program))
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,7")  # as a batch system hands them out
     machine = Local(Resources(8, 10 * GB, 2))
     jobs = [Job(cell, tmp_path, tmp_path) for cell in cells(8, tmp_path)]
     attempts = list(filter(None, [machine.start(each, needs) for each in jobs]))
+    (tmp_path / "go").touch()
     assert [ended(attempt).code for attempt in attempts] == [0] * len(seen)
     assert [
         each.cell.log.read_text().split("gpu=")[1].strip() for each in jobs[: len(seen)]

@@ -13,7 +13,7 @@ SPACE = {"A.b": FloatDistribution(1e-6, 1, log=True)}
 
 def trials_on(folder, *games):
     recipes = [SimpleNamespace(game=game, random_play=(20, 10)) for game in games]
-    return Trials(folder, recipes)
+    return Trials(folder, recipes, "final")
 
 
 @pytest.mark.parametrize(
@@ -53,15 +53,36 @@ def test_a_wrong_search_is_named(text, phrase):
     assert phrase in str(caught.value)
 
 
+def test_the_first_trials_cover_the_space(tmp_path):
+    trials, space = trials_on(tmp_path, "Mine-v0"), search.parse(["A.b=range(0,8.0)"])
+    for _ in range(8):
+        trials.all.append(search.propose(trials, space))
+    values = [trial.point["A.b"] for trial in trials.all]
+    assert sorted(value // 2 for value in values[:4]) == [0, 1, 2, 3]
+    assert sorted(value // 1 for value in values) == list(range(8))
+
+
+def test_the_parameters_type_decides_between_whole_numbers_and_fractions():
+    space = search.parse(["A.b=log(1,100)", "A.c=log(1,100)"])
+    assert list(search.typed(space, [[1.0, 1], [100.0, 100]]).values()) == [
+        FloatDistribution(1, 100, log=True),
+        IntDistribution(1, 100, log=True),
+    ]
+
+
 def test_the_search_closes_in_and_survives_a_resume(tmp_path):
-    for _ in range(30):
-        trials = trials_on(tmp_path, "Mine-v0")
-        trial = search.propose(trials, SPACE)
-        trial.stage, trial.finals = Stage.FINISHED, [[-abs(math.log10(trial.point["A.b"]) + 2)]]
-        trials.all.append(trial)
-        trials.save()
-    misses = sorted(-trial.finals[0][0] for trial in trials.all[15:])
-    assert misses[7] < 0.75  # the median of random trials is 1.5
+    def median_miss(optimum):
+        folder = tmp_path / str(optimum)
+        folder.mkdir()
+        for _ in range(30):
+            trials = trials_on(folder, "Mine-v0")
+            trial = search.propose(trials, SPACE)
+            trial.stage, trial.finals = Stage.FINISHED, [[-abs(math.log10(trial.point["A.b"]) + optimum)]]
+            trials.all.append(trial)
+            trials.save()
+        return sorted(-trial.finals[0][0] for trial in trials.all[15:])[7]
+
+    assert sum(map(median_miss, range(1, 6))) / 5 < 0.75  # the median of random trials is 1.5 or more
 
 
 def test_no_setting_is_tried_twice_while_others_are_left(tmp_path):

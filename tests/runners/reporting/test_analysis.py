@@ -187,9 +187,9 @@ def test_iterations_rounded_up_to_a_batch_lose_nothing(add, report):
 
 
 def test_training_returns_are_flagged_and_never_set_against_evaluations(add_arm, report):
-    add_arm(range(100, 105), training=[1, 2, 3])
-    add_arm([[None] * 3] * 5, training=[1, 2, 3], config="blind", settings=FB)
-    assert iqms(report()) == {"base": 102, "blind": 2}
+    add_arm(range(100, 120), training=[1, 2, 3])
+    add_arm([[None] * 3] * 20, training=[1, 2, 3], config="blind", settings=FB)
+    assert iqms(report()) == {"base": 109.5, "blind": 2}
     assert said(report(), "training returns", "blind")
     assert report().verdict == ["On CartPole-v1: no clear difference."]
 
@@ -228,11 +228,12 @@ def test_raw_scores_are_never_pooled(add, report):
 @pytest.mark.parametrize(
     "base, fb, words",
     [
-        (range(3), range(100, 103), "too few runs to tell"),
-        (range(5), range(100, 105), "“fb” beats “base”"),
-        (range(100, 105), range(5), "“base” beats “fb”"),
-        (range(10), range(1, 11), "no clear difference"),
-        ([500] * 10, [500] * 10, "no clear difference"),
+        (range(19), range(100, 119), "too few runs to tell"),
+        (range(20), range(100, 120), "“fb” beats “base”"),
+        (range(100, 120), range(20), "“base” beats “fb”"),
+        (range(20), range(1, 21), "no clear difference"),
+        ([500] * 20, [500] * 20, "no clear difference"),
+        ([450] * 20, [500] * 16 + [250] * 4, "no clear difference"),
     ],
 )
 def test_verdict(add_arm, report, base, fb, words):
@@ -242,12 +243,13 @@ def test_verdict(add_arm, report, base, fb, words):
 
 
 def test_games_pooled_can_tell_what_no_single_game_can(add_arm, report):
-    for game in ("Pong", "Boxing"):
-        add_arm([0, 1, 2], game=game)
-        add_arm([5, 6, 7], game=game, config="fb", settings=FB)
-    assert report().verdict[:2] == [
+    # Each game's noise cancels the other's. A point on Boxing is worth three on Pong.
+    for game, scores in {"Pong": [0, 6] * 13, "Boxing": [2, 0] * 13}.items():
+        add_arm(scores, game=game)
+        add_arm([score + 0.3 for score in scores], game=game, config="fb", settings=FB)
+    assert report().verdict == [
         "Over the pooled Atari games: “fb” beats “base”.",
-        "On Boxing and Pong: too few runs to tell.",
+        "On Boxing and Pong: no clear difference.",
     ]
 
 

@@ -8,28 +8,32 @@ import pytest
 from runners import report
 from runners.reporting import verdict
 from runners.reporting.analysis import analyse
-from runners.reporting.answers import Question, answer
+from runners.reporting.answers import answer
+from runners.reporting.questions import Question
 from runners.storage.folder import divergence_note
 from tests.synthetic_runs import write_run
 
-REFERENCE = [200, 210, 220, 230, 240]
+REFERENCE = [200, 210, 220, 230, 240] * 4
 
 
 @pytest.fixture
 def ask(tmp_path):
-    """Scores are a number or a curve for each seed, and None for a run that diverged."""
+    """Scores are a number or a curve for each seed, or a dict of those by game.
+
+    None is a run that diverged.
+    """
 
     def ask(arm, reference=REFERENCE, games=("CartPole-v1",), name="idea", **options):
         sides = {name: arm, "base": reference}
         shelves = [[f"{side}-1/{game.replace('/', '_')}" for game in games] for side in sides]
-        asked = Question(
-            tmp_path, name, "base", list(games), shelves, [(20, 10)] * len(games), 0.1, 1, 30
-        )
+        random_play = [(-200, 0) if "Mountain" in game else (20, 10) for game in games]
+        asked = Question(tmp_path, name, "base", list(games), shelves, random_play, 0.1, 1, 30)
         for side, (config, scores) in enumerate(sides.items()):
             own = {"settings": {"DQNAgent.gamma": side / 2}} | (options if side == 0 else {})
             for seed, score in enumerate(scores):
                 for game, path in zip(games, asked.runs(seed)[side], strict=True):
-                    write_run(path, score or [1], config=config, game=game, seed=seed, **own)
+                    returns = score[game] if isinstance(score, dict) else score
+                    write_run(path, returns or [1], config=config, game=game, seed=seed, **own)
                     if score is None:
                         text = (path / "config.gin").read_text()
                         (path / "config.gin").write_text(f"{text}Runner.num_iterations = 3\n")
@@ -41,9 +45,12 @@ def ask(tmp_path):
 
 
 def test_the_answer_is_that_of_the_first_look_that_decides(ask):
-    found = answer(ask([300, 310, 320, 330, 340, 0.1, 0.1], [*REFERENCE, 500, 500]))
-    assert (found.verdict, found.seeds) == ("better", 5)
-    assert found.effect == pytest.approx((100 / 200, 60 / 200, 140 / 200))
+    found = answer(ask([320] * 20 + [0.1] * 2, [*REFERENCE, 500, 500]))
+    assert (found.verdict, found.seeds) == ("better", 20)
+    half = 3.2729 * (200 / 19) ** 0.5  # Student's t at 0.2%, and the standard error
+    assert found.effect == pytest.approx(
+        [each / 200 for each in (100, 100 - half, 100 + half)], 1e-3
+    )
 
 
 def test_only_seeds_that_both_arms_have_finished_count(ask):
@@ -54,36 +61,61 @@ def test_only_seeds_that_both_arms_have_finished_count(ask):
         file.write("Runner.num_iterations = 4\n")
     found = answer(asked)
     assert (found.verdict, found.seeds) == ("undecided", 3)
-    assert "about 4 more runs, for 5 seeds in all" in " ".join(verdict.of_answer(found))
+    said = " ".join(verdict.of_answer(found))
+    assert "+0.526 (provisional)" in said  # 100 / 190
+    assert "at least 34 more runs, for 20 seeds in all" in said
 
 
 def test_max_seeds_ends_the_looks(ask):
     assert answer(dataclasses.replace(ask([300] * 5), max_seeds=2)).seeds == 2
 
 
-def test_the_curve_and_the_clock_have_effects_of_their_own(ask):
-    asked = ask([[420, 420, 420, 220, 220, 220]], [[20, 20, 20, 220, 220, 220]])
-    table = asked.runs(0)[0][0] / "iterations.csv"
-    table.write_text(table.read_text().replace(",10.0\n", ",20.0\n"))
+def test_the_area_under_the_curve_can_be_the_score(ask):
+    asked = ask([[420, 420, 420, 220, 220, 220]] * 20, [[20, 20, 20, 220, 220, 220]] * 20)
     found = answer(asked)
-    # The slower arm has had three iterations when the reference ends.
+    assert found.verdict == "equivalent"
     assert {name: effect.value for name, effect in found.effects.items()} == pytest.approx(
-        {"final score": 0, "area under the curve": 1, "at equal wall time": 1}
+        {"final score": 0, "area under the curve": 2}
     )
-    assert "2.00 times as long" in verdict.of_answer(found)[-1]
+    assert answer(dataclasses.replace(asked, score="auc")).verdict == "better"
+
+
+def test_a_game_that_neither_arm_learns_cannot_decide(ask):
+    games = ("CartPole-v1", "MountainCar-v0")
+    arm, reference = (
+        [dict(zip(games, both, strict=True))] * 20 for both in ((250, -199.5), (495, -200))
+    )
+    found = answer(ask(arm, reference, games))
+    assert found.verdict == "worse"
+    assert found.effect.value == pytest.approx(-245 / 475)
+    assert "above random play there: MountainCar-v0" in " ".join(verdict.of_answer(found))
+
+
+@pytest.mark.parametrize(
+    ("score", "reason"), [(None, "both arms diverged"), (19, "Neither arm learns")]
+)
+def test_there_is_no_verdict_where_nothing_was_learned(ask, score, reason):
+    found = answer(ask([score] * 20, [score] * 20))
+    assert (found.verdict, found.is_settled) == ("undecided", True)
+    assert reason in verdict.of_answer(found)[1]
+
+
+def test_each_game_has_seeds_of_its_own(ask):
+    asked = dataclasses.replace(ask([], [], ("A-v0", "B-v0")), spacing=1000)
+    assert [[path.name for path in side] for side in asked.runs(7)] == [["seed7", "seed1007"]] * 2
 
 
 def test_an_arm_that_diverges_is_worse_and_the_reports_step_stays(ask, tmp_path):
-    found = answer(ask([None] * 5))
+    found = answer(ask([None] * 20))
     assert found.verdict == "worse"
     whole = analyse([tmp_path])
-    assert "5 runs of “idea” diverged" in " ".join(whole.verdict)
+    assert "20 runs of “idea” diverged" in " ".join(whole.verdict)
     assert [cell.step for cell in whole.cells] == [3000]
 
 
 def test_the_report_gives_compares_verdict_and_no_other(ask, tmp_path):
-    """A fixed rank test would say that one of these beats the other."""
-    asked = ask([221, 222, 223, 224, 225], [216, 217, 218, 219, 221.5])
+    """A test for a fixed size would say that one of these beats the other."""
+    asked = ask([221, 226] * 10, [219, 224] * 10)
     assert answer(asked).verdict == "equivalent"
     whole = analyse([tmp_path])
     assert whole.verdict == verdict.of_answer(answer(asked))
@@ -93,7 +125,7 @@ def test_the_report_gives_compares_verdict_and_no_other(ask, tmp_path):
 
 def test_minatar_is_pooled_and_the_page_opens_with_the_verdict(ask, tmp_path):
     games = ("MinAtar/Breakout-v1", "MinAtar/Freeway-v1")
-    ask([30, 31, 32], [10.1] * 3, games, name="<b>$x^$")
+    ask([30, 31] * 10, [10.1] * 20, games, name="<b>$x^$")
     assert report.main([str(tmp_path), f"--out={tmp_path / 'out'}"]) == 0
     page = (tmp_path / "out/index.html").read_text()
     assert "<b>" not in page

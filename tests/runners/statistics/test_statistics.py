@@ -1,20 +1,11 @@
-import itertools
-
 import numpy as np
 import pytest
-from scipy import stats
 
 from runners.statistics import estimates, scales
-from runners.statistics.significance import Outcome, judge, rank_test, runs_needed
 
 
 def strata(*tasks):
     return [np.array(scores, float) for scores in tasks]
-
-
-def sweep(runs):
-    """A pair of arms where the first wins every time."""
-    return strata(range(100, 100 + runs)), strata(range(runs))
 
 
 def test_iqm_is_the_mean_of_the_middle_half():
@@ -61,76 +52,3 @@ def test_profile_is_the_share_strictly_above_averaged_over_tasks():
 def test_random_play_is_zero_and_the_human_is_one():
     assert scales.normalise("Pong", np.array([-20.7, 14.6])) == pytest.approx([0, 1])
     assert len(scales.ATARI) == 57
-
-
-def test_a_sweep_of_five_has_two_chances_in_252():
-    assert rank_test(*sweep(5)) == (pytest.approx(2 / 252), True)
-    assert rank_test(*sweep(5)[::-1]) == (pytest.approx(2 / 252), False)
-
-
-@pytest.mark.parametrize("n, m, method", [(7, 4, "exact"), (4, 9, "exact"), (60, 50, "asymptotic")])
-def test_one_task_is_the_mann_whitney_test(n, m, method):
-    random = np.random.default_rng(0)
-    a, b = random.normal(0.5, size=n), random.normal(size=m)
-    expected = stats.mannwhitneyu(a, b, method=method, use_continuity=False).pvalue
-    assert rank_test([a], [b])[0] == pytest.approx(expected)
-
-
-def test_rank_test_with_ties_and_tasks_equals_a_count_of_every_shuffle():
-    first, second = strata([3, 3, 2], [5, 1]), strata([1, 3, 2, 0], [1, 1, 0])
-
-    def shuffles(a, b):
-        both = np.concatenate([a, b])
-        for chosen in itertools.combinations(range(len(both)), len(a)):
-            yield np.sign(both[list(chosen), None] - np.delete(both, chosen)).mean()
-
-    leads = np.add.outer(*(list(shuffles(a, b)) for a, b in zip(first, second, strict=True)))
-    assert rank_test(first, second)[0] == pytest.approx(2 * np.mean(leads >= leads[0, 0] - 1e-9))
-
-
-@pytest.mark.parametrize("runs", [10, 100])
-def test_constant_scores_show_no_difference(runs):
-    same = strata([500] * runs)
-    assert judge([(same, same)]) == [(Outcome.UNCLEAR, 1, 1)]
-
-
-def test_three_runs_on_one_task_cannot_tell_but_on_two_they_can():
-    first, second = sweep(3)
-    assert judge([(first, second)])[0].outcome is Outcome.TOO_FEW  # 2 in 20
-    assert judge([(first * 2, second * 2)])[0][:2] == (Outcome.FIRST, pytest.approx(2 / 400))
-
-
-def test_one_run_never_wins():
-    assert judge([(strata([1000]), strata(range(100)))])[0].outcome is Outcome.TOO_FEW
-
-
-def test_holm_multiplies_each_p_by_the_number_of_tests_left():
-    judgements = judge([sweep(5), sweep(6)[::-1]])
-    assert [j.outcome for j in judgements] == [Outcome.FIRST, Outcome.SECOND]
-    assert [j.adjusted_p for j in judgements] == pytest.approx([2 / 252, 2 * 2 / 924])
-
-
-def test_hopeless_comparisons_cost_the_others_nothing():
-    judgements = judge([sweep(4), *[sweep(3)] * 20])
-    assert judgements[0].adjusted_p == pytest.approx(2 / 70)
-    assert {j.outcome for j in judgements[1:]} == {Outcome.TOO_FEW}
-
-
-def test_more_comparisons_need_more_runs():
-    # 2 / 70 < 0.05, and 2 / 924 < 0.05 / 15 < 2 / 252.
-    assert (runs_needed(1), runs_needed(15)) == (4, 6)
-
-
-@pytest.mark.parametrize("cap", [np.inf, 0])
-@pytest.mark.parametrize("arms, seeds", list(itertools.product((2, 6), (3, 5, 10))))
-def test_identical_arms_are_rarely_called_different(arms, seeds, cap):
-    draws = np.random.default_rng(0).normal(size=(2000 // arms, arms, seeds)).clip(max=cap)
-    reports = [judge(list(itertools.combinations(map(strata, draw), 2))) for draw in draws]
-    claims = [{j.outcome for j in report} & {Outcome.FIRST, Outcome.SECOND} for report in reports]
-    assert np.mean(list(map(bool, claims))) <= 0.06
-
-
-def test_ten_seeds_find_a_shift_of_one_and_a_half_deviations():
-    draws = np.random.default_rng(0).normal(size=(1000, 2, 10))
-    outcomes = [judge([(strata(a + 1.5), strata(b))])[0].outcome for a, b in draws]
-    assert outcomes.count(Outcome.FIRST) >= 750
