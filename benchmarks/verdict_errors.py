@@ -21,7 +21,7 @@ def in_a_report(kind: str, trials: int, rivals: int, wider: int) -> float:
     """The worst of several numbers of seeds."""
     first = effects.first_look(rivals)
     draws = (draw(kind, trials, rivals, wider, seeds=n) for n in (first, first + 5, 50, 200))
-    found = (effects.interval(*both, effects.ONE_LOOK / rivals) for both in draws)
+    found = (effects.interval(arm, other, effects.ONE_LOOK / rivals) for arm, other in draws)
     return max(misses(low[None], high[None]) for low, high in found)
 
 

@@ -67,7 +67,8 @@ def typed(space: Space, corners: Sequence[Sequence[object]]) -> Space:
         if not isinstance(values, CategoricalDistribution):
             whole = all(type(value) is int for value in taken)
             kind = distributions.IntDistribution if whole else distributions.FloatDistribution
-            found[key] = kind(*_extremes(values), log=values.log)  # type: ignore[attr-defined]
+            low, high = _extremes(values)
+            found[key] = kind(low, high, log=values.log)  # type: ignore[attr-defined]
     return found
 
 

@@ -63,7 +63,7 @@ def _files(report: Report, figure_format: str) -> dict[str, bytes]:
             for number, each in enumerate(report.answers, 1)
         ]
         figure = effect_figures.varied(report.answers)
-        varied = figure and picture("settings", "varied", figure)
+        varied = picture("settings", "varied", figure) if figure else None
     results = [result for rivals in report.results.values() for result in rivals]
     texts = {
         "summary.csv": formats.as_csv(tables.summary(results)),

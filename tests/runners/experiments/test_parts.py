@@ -216,7 +216,7 @@ def test_a_cells_own_message_is_its_error(tmp_path):
 def test_this_machine_starts_what_fits_and_deals_out_its_gpus(tmp_path, monkeypatch, needs, seen):
     wait = f"until [ -e {tmp_path}/go ]; do sleep 0.05; done"
     (program := tmp_path / "python").write_text(
-        f'#!/bin/sh\necho "gpu=$CUDA_VISIBLE_DEVICES"\nread order\n{wait}\n'
+        f'#!/bin/sh\necho "gpu=$CUDA_VISIBLE_DEVICES"\nhead -c1 >/dev/null\n{wait}\n'
     )
     program.chmod(0o755)
     monkeypatch.setattr(sys, "executable", str(program))

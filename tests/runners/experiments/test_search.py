@@ -77,12 +77,13 @@ def test_the_search_closes_in_and_survives_a_resume(tmp_path):
         for _ in range(30):
             trials = trials_on(folder, "Mine-v0")
             trial = search.propose(trials, SPACE)
-            trial.stage, trial.finals = Stage.FINISHED, [[-abs(math.log10(trial.point["A.b"]) + optimum)]]
+            miss = abs(math.log10(trial.point["A.b"]) + optimum)
+            trial.stage, trial.finals = Stage.FINISHED, [[-miss]]
             trials.all.append(trial)
             trials.save()
         return sorted(-trial.finals[0][0] for trial in trials.all[15:])[7]
 
-    assert sum(map(median_miss, range(1, 6))) / 5 < 0.75  # the median of random trials is 1.5 or more
+    assert sum(map(median_miss, range(1, 6))) / 5 < 0.75  # random trials miss by 1.5 or more
 
 
 def test_no_setting_is_tried_twice_while_others_are_left(tmp_path):
