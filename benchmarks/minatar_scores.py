@@ -55,10 +55,11 @@ def paper(game: str, folder: Path, seed: int) -> list[float]:
 
 
 def tuned(game: str, folder: Path, seed: int) -> list[float]:
-    """The last policy of tuned/minatar.gin over 30 episodes, and the seconds of its iterations."""
+    """tuned/minatar.gin: 30 episodes of the real game, its own last evaluation, and its seconds."""
     train("tuned/minatar.gin", f"{game}-v1", folder, seed)
-    seconds = sum(float(row["seconds"]) for row in iterations(folder))
-    return [score(folder, "--episodes=30"), seconds]
+    rows = iterations(folder)
+    seconds = sum(float(row["seconds"]) for row in rows)
+    return [score(folder, "--episodes=30"), float(rows[-1]["eval_return"]), seconds]
 
 
 def like_the_paper(game: str, folder: Path, seed: int) -> list[float]:
