@@ -44,7 +44,7 @@ def main() -> int:
         worst = max(worst, *rates)
     for shift in (1, 0.5):
         seeds = (f"{seeds_to_find(kind, shift):.0f}" for kind in DISTRIBUTIONS)
-        print(f"| Seeds to find a gain of {shift} deviations | {' | '.join(seeds)} |")
+        print(f"| Seeds to find a gain of {shift} × the deviation | {' | '.join(seeds)} |")
     return int(worst > 0.05)
 
 

@@ -34,7 +34,8 @@ def ends(arms, reference, tail=effects.EVERY_LOOK):
     """Each look's lower ends and its upper ones, [2, looks, trials, rivals]."""
     rivals = arms.shape[1]
     looks = range(effects.first_look(rivals), arms.shape[2] + 1)
-    found = [effects.interval(arms[..., :n], reference[..., :n], tail / rivals) for n in looks]
+    gains = arms - reference
+    found = [effects.interval(gains[..., :n], np.zeros(n), tail / rivals) for n in looks]
     return np.swapaxes(found, 0, 1)
 
 

@@ -111,7 +111,7 @@ class Answer:
         return stick.against(results[1], asked.margin)
 
     def _effect(self, both: np.ndarray) -> Effect:
-        return effects.effect(both[0], both[1], self.question.rivals, effects.EVERY_LOOK)
+        return effects.paired(both[0], both[1], self.question.rivals)
 
     def _is_identical(self) -> bool:
         pairs = zip(*(side.flat for side in self.runs), strict=True)

@@ -59,6 +59,11 @@ def effect(arm: np.ndarray, reference: np.ndarray, rivals: int, tail: float) -> 
     return Effect(value, round(float(low), 9), round(float(high), 9))
 
 
+def paired(arm: np.ndarray, reference: np.ndarray, rivals: int) -> Effect:
+    """For a look after every seed. Both arms had the same seeds, so the luck they share cancels."""
+    return effect(arm - reference, np.zeros(len(arm)), rivals, EVERY_LOOK)
+
+
 def interval(arm: np.ndarray, reference: np.ndarray, tail: float) -> tuple[np.ndarray, np.ndarray]:
     """Along the last axis, Student's interval with each arm's own variance.
 
@@ -88,7 +93,7 @@ def seeds_needed(arm: np.ndarray, reference: np.ndarray, margin: float, rivals: 
     """
     for seeds in range(max(len(arm) + 1, first_look(rivals)), MAX_SEEDS + 1):
         ours, theirs = (np.resize(each, seeds) for each in (arm, reference))
-        if effect(ours, theirs, rivals, EVERY_LOOK).verdict(margin) != Verdict.UNDECIDED:
+        if paired(ours, theirs, rivals).verdict(margin) != Verdict.UNDECIDED:
             return seeds
     return None
 

@@ -91,7 +91,7 @@ def test_a_varied_setting_gives_labelled_arms_and_one_without_effect_is_identica
 @pytest.mark.slow
 def test_random_play_takes_legal_actions(compare, work):
     (work / "other.gin").write_text("DQNAgent.gamma = 0.5")
-    strict = ROOT / "benchmarks/configs/strict_taxi.gin"
+    strict = f"tuned/taxi.gin+{ROOT}/benchmarks/configs/strict_taxi.gin"
     flags = [f"--configs={strict},{strict}+other.gin", "--minutes=0.0001"]
     compare(*flags, env={"PYTHONPATH": str(ROOT)}).finish(0)
     (question,) = work.glob("out/questions/*.json")

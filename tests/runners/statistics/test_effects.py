@@ -64,9 +64,14 @@ def test_a_large_gain_is_found_among_many_arms():
     assert (low > 0).all()
 
 
+def test_luck_that_both_arms_share_cancels():
+    luck = np.arange(20.0) ** 2
+    assert effects.paired(luck + 1, luck, 1) == (1, 1, 1)
+
+
 def test_the_forecast_grows_with_the_square_of_the_noise():
-    noise = np.array([-1.0, 1] * 3)
-    needed = [effects.seeds_needed(size * noise + 1, size * noise, 0, 1) for size in (0.1, 2, 9)]
+    ours, theirs = np.array([[-1.0, 1, -1, 1], [-1, -1, 1, 1]])  # which do not correlate
+    needed = [effects.seeds_needed(size * ours + 1, size * theirs, 0, 1) for size in (0.1, 2, 9)]
     assert needed[0] == 20
     assert 68 < needed[1] < 76  # 2 * 2 ** 2 * 3 ** 2, where the boundary is near 3 standard errors
     assert needed[2] is None
