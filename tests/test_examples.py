@@ -63,4 +63,5 @@ def test_the_check_passes(name, tmp_path):
     flags = [f"--gin_files={ROOT}/examples/{name}.gin", "--gin_bindings=Runner.threads = 1"]
     result = Command("check", flags, tmp_path).wait(300)
     assert result.status == 0, result.stdout + result.stderr
-    assert "10 passed, 0 failed, 0 skipped." in result.stdout
+    skipped = name == "retrace"  # which acts in Python, and so has only one loop
+    assert f"{12 - skipped} passed, 0 failed, {skipped:d} skipped." in result.stdout
