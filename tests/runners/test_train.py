@@ -192,6 +192,8 @@ def test_the_tutorials_variant_trains_and_its_run_stands_alone(tmp_path):
     tutorial = (ROOT / "docs/tutorial.md").read_text()
     for suffix in ("py", "gin"):
         assert (ROOT / f"examples/advantage_learning.{suffix}").read_text() in tutorial
+    _, idea = (ROOT / "examples/advantage_learning.py").read_text().split("\n\n\n")
+    assert idea in (ROOT / "README.md").read_text()
 
 
 @pytest.mark.parametrize("name", ["agents", "replay"])
