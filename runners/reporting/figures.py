@@ -75,15 +75,14 @@ def curves(rivals: Sequence[Result], arms: Sequence[Arm], published: baselines.C
     }
     legend += [(f"Dopamine {agent}: training returns", pen) for agent, pen in greys.items()]
     figure, (by_steps, by_time) = _canvas(tables.title(rivals), legend)
-    seconds = {
-        result: [np.cumsum(run.iterations["seconds"]) for run in result.runs] for result in pens
-    }
-    longest = max(clock[-1] for clocks in seconds.values() for clock in clocks)
+    bands = {result: _curve(cell) for result, cell in cells.items()}
+    seconds = {result: _median_seconds(cell, bands[result].x) for result, cell in cells.items()}
+    longest = max(clock[-1] for clock in seconds.values())
     units = [(3600, "hours"), (60, "minutes"), (1, "seconds")]
     unit, unit_name = next((u for u in units if longest >= 3 * u[0]), units[-1])
-    for result, cell in cells.items():
-        _draw(by_steps, _curve(cell, [run.steps for run in cell.runs]), pens[result])
-        _draw(by_time, _curve(cell, [clock / unit for clock in seconds[result]]), pens[result])
+    for result, band in bands.items():
+        _draw(by_steps, band, pens[result])
+        _draw(by_time, band._replace(x=seconds[result] / unit), pens[result])
     # Dopamine's 50 million steps would squeeze shorter runs into a corner.
     last = max(run.last_step for result in pens for run in result.runs)
     for agent, pen in greys.items():
@@ -167,12 +166,19 @@ def _canvas(title: str, legend: Sequence[tuple[str, Pen]]) -> tuple[Figure, Sequ
     return figure, panels
 
 
-def _curve(cell: Cell, clocks: Sequence[np.ndarray]) -> estimates.Band:
+def _median_seconds(cell: Cell, steps: np.ndarray) -> np.ndarray:
+    """The first run in a process also compiles, which may take longer than all of another."""
+    clocks = [np.interp(steps, run.steps, run.iterations["seconds"].cumsum()) for run in cell.runs]
+    return np.asarray(np.median(clocks, axis=0))
+
+
+def _curve(cell: Cell) -> estimates.Band:
     """Spans only what all runs cover, so that no run's end can move the curve."""
     returns = [run.iterations[f"{cell.phase}_return"] for run in cell.runs]
-    points = [(x[~np.isnan(y)], y[~np.isnan(y)]) for x, y in zip(clocks, returns, strict=True)]
+    steps = [run.steps for run in cell.runs]
+    points = [(x[~np.isnan(y)], y[~np.isnan(y)]) for x, y in zip(steps, returns, strict=True)]
     start, end = max(x[0] for x, _ in points), min(x[-1] for x, _ in points)
-    if start > end:  # no span in common, as with one iteration each
+    if start > end:  # no span in common
         middle = np.median([x[0] for x, _ in points], keepdims=True)
         return estimates.curve(middle, np.array([[y[0] for _, y in points]]))
     grid = np.unique(np.concatenate([x[(start <= x) & (x <= end)] for x, _ in points]))

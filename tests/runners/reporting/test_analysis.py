@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from agents.errors import ConfigError
-from runners.reporting import baselines
+from runners.reporting import baselines, figures
 from runners.reporting.analysis import analyse
 from runners.reporting.arms import differing_keys
 from tests import synthetic_runs
@@ -321,3 +321,13 @@ def test_baselines_are_averaged_over_runs_and_their_protocol_is_compared(add, re
         ["create_atari_environment.sticky_actions", "True", "False"],
     ]
     assert said(result, "Skipped", "pong.json") and said(result, "no baseline for Boxing")
+
+
+def test_one_run_that_compiled_does_not_shorten_the_curve_against_time(add_arm, report):
+    add_arm([[1, 2, 3]] * 3)
+    found = report()
+    rivals = found.results["CartPole-v1"]
+    for run, seconds in zip(rivals[0].runs, ([9, 1, 1], [1, 1, 1], [1, 1, 1]), strict=True):
+        run.iterations["seconds"][:] = seconds
+    _, by_time = figures.curves(rivals, found.arms, {}).axes
+    assert by_time.lines[0].get_xydata().tolist() == [[1, 1], [2, 2], [3, 3]]
