@@ -53,6 +53,12 @@ def of_observations(task: Task, infos: Infos) -> np.ndarray:
     return legal
 
 
+def random_action(task: Task, info: Mapping[str, Any]) -> Any:
+    """A legal one, from the action space's own generator."""
+    legal = of_observations(task, [info])[0].astype(np.int8) if task.action_mask else None
+    return task.action_space.sample(legal).tolist()
+
+
 def of_next_observations(task: Task, transitions: Transitions) -> np.ndarray:
     """[N, A]. An episode's last observation may come with no mask, or an empty one."""
     legal = np.ones((len(transitions.env_ids), int(task.action_space.n)), np.bool_)  # type: ignore[union-attr]

@@ -54,16 +54,13 @@ def random_play(experiment: Experiment) -> tuple[float, float]:
     """The mean and the deviation of the returns of uniformly random legal actions."""
     limit = experiment.runner.max_steps_per_episode
     player = Player(experiment.make_environment, (0, Stream.PLAYBACK), 0, limit, frozen=True)
-    task, actions = experiment.task, experiment.task.action_space
-    actions.seed(0)
+    experiment.task.action_space.seed(0)
     returns: list[float] = []
     steps = 0
     with contextlib.closing(player.env):
         player.reset()
         while len(returns) < _RANDOM_EPISODES and steps < _RANDOM_STEPS:
-            legal = masks.of_observations(task, [player.info])[0] if task.action_mask else None
-            action = actions.sample(None if legal is None else legal.astype(np.int8))
-            if episode := player.step(action.tolist())[-1]:
+            if episode := player.step(masks.random_action(experiment.task, player.info))[-1]:
                 returns.append(episode.total_reward)
                 steps += episode.length
     return float(np.mean(returns)), float(np.std(returns))

@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium.utils.env_checker import data_equivalence
 from gymnasium.wrappers import NormalizeObservation, NormalizeReward, TransformObservation
 
+from agents import masks
 from agents.errors import ConfigError
 from agents.task import Stream
 from runners.environments import interface, wrappers
@@ -79,21 +80,19 @@ def _refuse_statistics_of(wrapper: gymnasium.Wrapper, depth: int, experiment: Ex
 
 def _random_play(experiment: Experiment, learned: wrappers.State, depth: int) -> tuple[Any, Any]:
     """The observations that go into the wrapper at `depth`, and those that reach the policy."""
-    limit, actions = experiment.runner.max_steps_per_episode, experiment.task.action_space
-    mask, taken = experiment.task.action_mask, []
+    limit, task, taken = experiment.runner.max_steps_per_episode, experiment.task, []
 
     def noted(observation: Any) -> Any:
         taken.append(copy.deepcopy(observation))
         return observation
 
     global_generators.seed(0)
-    actions.seed(0)
+    task.action_space.seed(0)
     player = Player(experiment.make_environment, (0, Stream.PLAYBACK), 0, limit, learned, True)
     wrapper = list(wrappers.chain(player.env))[depth]
     wrapper.env = TransformObservation(wrapper.env, noted, None)
     with contextlib.closing(player.env):
         given = [player.reset()]
         for _ in range(_STEPS):
-            legal: Any = {"mask": np.int8(player.info[mask])} if mask else {}
-            given.append(player.step(actions.sample(**legal).tolist())[0])
+            given.append(player.step(masks.random_action(task, player.info))[0])
     return taken, given

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from agents import masks
 from agents.errors import ConfigError
 from agents.task import Stream
 from runners.environments.player import Player
@@ -30,9 +31,9 @@ def _random_play(experiment: Experiment) -> list[np.ndarray]:
     seed_path = (runner.seed, Stream.PLAYBACK)
     player = Player(experiment.make_environment, seed_path, 0, runner.max_steps_per_episode)
     player.reset()
-    actions = experiment.task.action_space
-    actions.seed(0)
-    observations = [player.step(actions.sample())[0] for _ in range(_SAMPLE_STEPS)]
+    experiment.task.action_space.seed(0)
+    actions = (masks.random_action(experiment.task, player.info) for _ in range(_SAMPLE_STEPS))
+    observations = [player.step(action)[0] for action in actions]
     player.env.close()
     return observations
 
