@@ -31,7 +31,7 @@ test-on-%: $(INSTALLED)
 	$(BIN)/uv venv --quiet --clear .venv-$* \
 		--python $(if $(filter highest,$*),$(NEWEST_PYTHON),$(OLDEST_PYTHON))
 	$(BIN)/uv pip install --quiet --python .venv-$* --resolution $* \
-		--editable '.[video,minatar,mujoco,offline,onnx,ray,test]'
+		--editable '.[docs,video,minatar,mlflow,mujoco,offline,onnx,ray,test,wandb]'
 	.venv-$*/bin/python $(PYTEST) -m 'not slow'
 
 lint: $(INSTALLED)

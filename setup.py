@@ -20,7 +20,10 @@ EXTRAS = {
     "onnx": ["onnxruntime>=1.20", "tf2onnx>=1.17"],
     "ray": ["optuna>=4.0", "ray>=2.52,<2.62"],
     "tune": ["optuna>=4.0"],
-    "test": ["hypothesis>=6.100", "pytest>=8.2", "pytest-xdist>=3.6", *NOTEBOOKS],
+    "wandb": ["wandb>=0.20"],
+    "mlflow": ["alembic>=1.13", "mlflow-skinny>=3.2", "sqlalchemy>=2.0"],
+    "docs": ["mkdocs>=1.6,<2"],
+    "test": ["hypothesis>=6.100", "pandas>=2.2.2", "pytest>=8.2", "pytest-xdist>=3.6", *NOTEBOOKS],
 }
 LINT = ["import-linter>=2.18", "mypy>=2.5", "ruff>=0.17", "types-psutil", "types-tqdm", "uv>=0.8"]
 

@@ -14,6 +14,7 @@ from agents.dqn.base import DQNAgent
 from agents.errors import ConfigError
 from agents.off_policy import OffPolicyAgent
 from agents.on_policy.base import OnPolicyAgent
+from agents.on_policy.ppo import PPOAgent
 from agents.protocol import Agent
 from agents.task import Task
 from networks import HeadError, LayoutError, ObservationError
@@ -113,8 +114,13 @@ def _refuse_foreign_settings(task: Task, agent: type[Agent]) -> None:
             f"Runner.{setting} is for the DQN family, PPO and PQN, and {agent.__name__} is not of"
             " them. Remove that binding."
         )
-    if task.action_mask and isinstance(task.action_space, spaces.Box):
-        raise ConfigError("Runner.action_mask needs discrete actions. Remove that binding.")
+    if task.action_mask and not isinstance(task.action_space, spaces.Discrete):
+        raise ConfigError("Runner.action_mask needs Discrete actions. Remove that binding.")
+    if isinstance(task.action_space, spaces.MultiDiscrete) and not issubclass(agent, PPOAgent):
+        raise ConfigError(
+            f"The actions of {task.name} are MultiDiscrete, which only PPO takes. Use"
+            " gin_configs/ppo.gin, or wrap the game so that they are Discrete."
+        )
 
 
 @gin.configurable(denylist=["task"])

@@ -10,7 +10,9 @@ import numpy as np
 import tensorflow as tf
 from gymnasium import spaces
 
+from agents import stopwatch
 from agents.building import fit_observation_scalers
+from agents.episodes import Episodes
 from agents.errors import ConfigError
 from agents.graph.acting import ActionValues
 from agents.graph.transport import Storing, Update
@@ -18,6 +20,9 @@ from agents.protocol import Agent
 from agents.task import Stream, Task, Transitions
 from replay import Batch, ReplayBuffer, ReplayError
 from replay.drawing import DrawAhead
+
+_OWN_STEPS = -1
+"""The environment that the steps of `add_transitions` count as."""
 
 
 class OffPolicyAgent(Agent):
@@ -51,6 +56,7 @@ class OffPolicyAgent(Agent):
         )
         if task.overlap:
             self._ahead = DrawAhead()
+        self._episodes = Episodes() if self._extends("_after_episode") else None
 
     def observe(self, transitions: Transitions) -> None:
         self.build()
@@ -60,6 +66,9 @@ class OffPolicyAgent(Agent):
             transitions = self._run_store_op(transitions)
         try:
             self._add_to_replay(transitions)
+            self._unscheduled += 0 if self.task.offline else len(transitions.env_ids)
+            for episode in self._episodes.ended_by(transitions) if self._episodes else ():
+                self._after_episode(episode)
         except ReplayError as error:
             raise ConfigError(str(error)) from None
 
@@ -77,23 +86,46 @@ class OffPolicyAgent(Agent):
         """Draws a batch and learns from it."""
         if not len(self.replay):  # no n-step return is complete yet
             return
-        self.build()
-        self.replay.set_returns(self.gamma, self.update_horizon)
-        if not self.updates:
-            fit_observation_scalers(self._networks(), self.task, self.replay.observations)
+        self._get_ready()
+        part = stopwatch.switch("replay")
         if self.task.overlap:
             slots, batch, held = self._ahead.take(self.replay)
+            stopwatch.switch(part)
             update = partial(self._run_train_op, self._prepared(batch))
             errors = self._ahead.during(self.replay, update)
             if len(errors):  # a slot that was overwritten since keeps its new priority
                 slots, errors = slots[held], errors[held]
         else:
             slots, batch = self.replay.sample()
+            stopwatch.switch(part)
             errors = self._run_train_op(self._prepared(batch))
         if len(errors):
+            stopwatch.switch("replay")
             self.replay.update_priorities(slots, errors)
+            stopwatch.switch(part)
         self.updates += 1
         self._after_each_update()
+
+    def learn_from(self, batch: Batch) -> None:
+        """One update on a batch of your own, which has the shapes of the replay's."""
+        self._get_ready()
+        self._run_train_op(
+            self._prepared(self._run_train_op.conform(batch, "learn_from was given"))
+        )
+        self.updates += 1
+        self._after_each_update()
+
+    def add_transitions(self, steps: Transitions) -> None:
+        """Stores steps of your own as they are. They earn no updates.
+
+        A row that starts where the one before it ended continues that one's n-step return.
+        """
+        count = len(steps.rewards)
+        if any(len(rows) != count for rows in (*steps[1:7], *steps.extras.values())):
+            raise ConfigError(f"add_transitions needs {count} rows in each field, as in rewards.")
+        parts = np.not_equal(steps.next_observations[:-1], steps.observations[1:])
+        ends = np.append(parts.any(axis=tuple(range(1, parts.ndim))), True)
+        self._add_to_replay(steps._replace(env_ids=np.full(count, _OWN_STEPS)), ends)
 
     # Hooks that run in Python.
 
@@ -111,6 +143,9 @@ class OffPolicyAgent(Agent):
 
     def _after_each_update(self) -> None:
         """`self.updates` counts the update already."""
+
+    def _after_episode(self, episode: Transitions) -> None:
+        """A finished episode as it was stored, with a row for each of its steps and no `infos`."""
 
     # Hooks that are traced.
 
@@ -133,6 +168,8 @@ class OffPolicyAgent(Agent):
 
     def abandon_episode(self, env_id: int) -> None:
         self.replay.end_episode(env_id)
+        if self._episodes:
+            self._episodes.forget(env_id)
 
     def metrics(self) -> dict[str, float | np.ndarray]:
         self.build()
@@ -161,16 +198,24 @@ class OffPolicyAgent(Agent):
         self._run_train_op = Update(self, xla, acting)
         self._changes_batches = self._extends("_prepare_batch")
 
+    def _get_ready(self) -> None:
+        self.build()
+        self.replay.set_returns(self.gamma, self.update_horizon)
+        if not self.updates and len(self.replay):
+            fit_observation_scalers(self._networks(), self.task, self.replay.observations)
+
     def _prepared(self, batch: Batch) -> Batch:
         if not self._changes_batches:
             return batch
-        return self._run_train_op.conform(self._prepare_batch(batch))
+        return self._run_train_op.conform(self._prepare_batch(batch), "_prepare_batch returned")
 
-    def _add_to_replay(self, transitions: Transitions) -> None:
+    def _add_to_replay(self, transitions: Transitions, cuts: np.ndarray | None = None) -> None:
+        """`cuts` end a return where no episode ends."""
         self.replay.set_returns(self.gamma, self.update_horizon)
         terminated, extras = transitions.terminated, transitions.extras
         if not self.bootstrap_on_time_limit:
             terminated = terminated | transitions.truncated
+        truncated = transitions.truncated if cuts is None else transitions.truncated | cuts
         for i, env_id in enumerate(transitions.env_ids.tolist()):
             self.replay.add(
                 env_id,
@@ -179,10 +224,9 @@ class OffPolicyAgent(Agent):
                 float(transitions.rewards[i]),
                 transitions.next_observations[i],
                 bool(terminated[i]),
-                bool(transitions.truncated[i]),
+                bool(truncated[i]),
                 extras and {name: rows[i] for name, rows in extras.items()},
             )
-        self._unscheduled += 0 if self.task.offline else len(transitions.env_ids)
 
 
 def _checked(transitions: Any) -> Transitions:

@@ -33,10 +33,15 @@ def constant_epsilon(decay_period: int, step: int, warmup_steps: int, epsilon: f
     return epsilon
 
 
-def without_gin(function: EpsilonFn) -> EpsilonFn:
-    """Unwraps the two schedules above: gin's wrapper would cost as much as a whole step."""
+def epsilon_schedule(function: EpsilonFn, pretrained: bool) -> EpsilonFn:
+    """Unwraps the two schedules above, since gin's wrapper would cost as much as a whole step.
+
+    A trained policy has had its decay. A user's own schedule stays as it is.
+    """
     inner = inspect.unwrap(function)
-    return inner if inner in (linearly_decaying_epsilon, constant_epsilon) else function
+    if inner not in (linearly_decaying_epsilon, constant_epsilon):
+        return function
+    return constant_epsilon if pretrained else inner
 
 
 planned_updates = contextvars.ContextVar[int | None]("planned_updates", default=None)

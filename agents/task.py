@@ -36,10 +36,10 @@ def seed_sequence(seed: int, *path: int) -> np.random.SeedSequence:
 
 @dataclass(frozen=True)
 class Task:
-    """The environment as agents see it: `Box` observations, and actions from 0 or in a `Box`."""
+    """The environment as agents see it: `Box` observations, and flat actions that count from 0."""
 
     observation_space: spaces.Box
-    action_space: spaces.Discrete | spaces.Box
+    action_space: spaces.Discrete | spaces.MultiDiscrete | spaces.Box
     name: str = "the environment"
     stack_size: int = 1
     """Above 1, the last axis of an observation holds that many frames, oldest first."""
@@ -61,10 +61,25 @@ class Task:
     """Where the run ends, if that is somewhere else."""
     strict: bool = True
     """False lets a stored run go on with settings that a new one would be refused for."""
+    dict_space: spaces.Dict | None = None
+    """The `Dict` that observations were flattened from, whatever networks get."""
+    pretrained: bool = False
+    """Whether the policy starts from trained weights, and so needs no random start."""
+
+    def columns(self, key: str) -> slice:
+        """Where a part of a `Dict` lies: `observations[..., task.columns('goal')]`."""
+        sizes = {name: spaces.flatdim(part) for name, part in (self.dict_space or {}).items()}
+        if key not in sizes:
+            raise ConfigError(
+                f"The observations of {self.name} have no part {key!r}. Use a game whose"
+                f" observations are a Dict with that key. These have {list(sizes) or 'no keys'}."
+            )
+        start = sum(list(sizes.values())[: list(sizes).index(key)])
+        return slice(start, start + sizes[key])
 
     @property
     def num_outputs(self) -> int:
-        """How many actions there are, or how many dimensions a continuous one has."""
+        """How many choices there are in all, or how many dimensions a continuous action has."""
         return spaces.flatdim(self.action_space)
 
     @property

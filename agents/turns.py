@@ -158,9 +158,10 @@ class TurnTaker(Agent):
     def _take(self, turn: Turn, memory: Memory) -> np.ndarray:
         env_ids, legal = turn.env_ids, turn.legal
         actions = np.asarray(self._actions_for(turn))
-        shape = env_ids.shape + (self.task.action_space.shape or ())
-        if actions.shape != shape or actions.dtype.kind not in ("f" if shape[1:] else "iu"):
-            kind = f"rows of {shape[1]} floats" if shape[1:] else "integers"
+        space: Any = self.task.action_space
+        shape, floats = env_ids.shape + space.shape, space.dtype.kind == "f"
+        if actions.shape != shape or actions.dtype.kind not in ("f" if floats else "iu"):
+            kind = f"rows of {shape[-1]} " * len(shape[1:]) + ("floats" if floats else "integers")
             raise ConfigError(
                 f"_actions_for returned {actions!r:.80}. Return {len(env_ids)} {kind}, one for each"
                 " environment."

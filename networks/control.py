@@ -76,5 +76,7 @@ def actor_critic_network(
     policy = linear(features, num_actions, keras.initializers.Orthogonal(0.01))
     if continuous:
         policy = LogDeviation(math.log(initial_deviation))(policy)
-    features = features if shared else features_of(torso, observations, observation_parts)
-    return keras.Model(observations, (policy, linear(features, 1, "orthogonal")[:, 0]))
+    critics = features if shared else features_of(torso, observations, observation_parts)
+    model = keras.Model(observations, (policy, linear(critics, 1, "orthogonal")[:, 0]))
+    model.features = features
+    return model

@@ -218,6 +218,10 @@ class ReplayBuffer:
         rows = self.gather(places.ravel(), weighted.ravel())
         return rows.map(lambda values: values.reshape(*places.shape, *values.shape[1:]))
 
+    def episode(self, slot: int) -> Batch:
+        """All that the replay holds of the episode of one slot, from its oldest step: [T, ...]."""
+        return self.gather(self._links.episode(slot))
+
     def blank_batch(self) -> Batch:
         """Zeros, with the shapes and dtypes that `sample` gives."""
 

@@ -40,6 +40,16 @@ class Links:
         places, real = zip(*steps, strict=True)
         return np.stack(places, axis=1), np.stack(real, axis=1)
 
+    def episode(self, slot: int) -> np.ndarray:
+        """The slots of all steps that are linked to this one, in their order."""
+        sides: list[list[int]] = [[], []]
+        for side, step in zip(sides, (self.before, self.after), strict=True):
+            there, found = step(np.array([slot]))
+            while found[0]:
+                side.append(there[0])
+                there, found = step(there)
+        return np.array([*reversed(sides[0]), slot, *sides[1]])
+
     def summed(self, slots: np.ndarray, gamma: float, horizon: int) -> np.ndarray:
         """The records in `slots`, with returns of another discount and length.
 

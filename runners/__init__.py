@@ -11,9 +11,18 @@ if not hidden_package():  # each command reports that
     from agents.errors import ConfigError as ConfigError
 
 if TYPE_CHECKING:
+    from runners.experiments.notebook import Verdict
     from runners.run.loading import Run
 
 __version__ = "0.2.0"
+
+
+def __getattr__(name: str) -> Any:
+    if name not in ("wandb_callback", "mlflow_callback"):
+        raise AttributeError(f"module 'runners' has no attribute {name!r}")
+    from runners.run import trackers
+
+    return getattr(trackers, name)
 
 
 def load(base_dir: str | os.PathLike[str], best: bool = False, trust_code: bool = False) -> "Run":
@@ -25,6 +34,36 @@ def load(base_dir: str | os.PathLike[str], best: bool = False, trust_code: bool 
     from runners.run.loading import Run
 
     return Run(base_dir, best, trust_code=trust_code)
+
+
+def load_all(
+    folder: str | os.PathLike[str], best: bool = False, trust_code: bool = False
+) -> list["Run"]:
+    """Opens every run under a folder, as `load` does. A damaged one is named and left out."""
+    from runners.run import loading
+
+    return loading.load_all(folder, best, trust_code)
+
+
+def run_comparison(
+    configs: Sequence[Any] | Mapping[str, Any],
+    *,
+    base_dir: str | os.PathLike[str],
+    games: str | Sequence[str] = (),
+    bindings: Mapping[str, Any] | None = None,
+    **flags: Any,
+) -> list["Verdict"]:
+    """Runs `gimlet compare`, and returns the rows of `verdict.csv`. A notebook shows its figures.
+
+    Args:
+      configs: the reference, then the other arms, or a dict of those by label. Each is a gin
+        file, a list of them, or 'a.gin+b.gin'.
+      bindings: values by gin name, for all arms. '@name' is a reference.
+      flags: any other flag of the command, such as `max_seeds=30`.
+    """
+    from runners.experiments import notebook
+
+    return notebook.compare(configs, base_dir, games, bindings or {}, flags)
 
 
 def fit(
@@ -40,6 +79,8 @@ def fit(
     init_from: str | os.PathLike[str] | None = None,
     accept_changes: bool = False,
     trust_code: bool = False,
+    init_part: str = "all",
+    eager: bool = False,
 ) -> "Run":
     """Trains or resumes a run, as `gimlet train` does, and returns it as `load` does.
 
@@ -49,6 +90,8 @@ def fit(
       env: returns a new environment. It goes in the place of `game`.
       agent: the agent's class.
       callbacks: each gets an iteration's row and the agent. If one returns True, the run stops.
+      init_part: 'torso' takes that alone from `init_from`.
+      eager: whether hooks run in Python at every call, for a debugger.
     """
     runtime.set_variables()
     runtime.import_tensorflow()
@@ -66,4 +109,6 @@ def fit(
         init_from,
         accept_changes,
         trust_code,
+        init_part,
+        eager,
     )

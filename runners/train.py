@@ -12,10 +12,10 @@ from runners.system import signals
 def main(
     argv: Sequence[str] | None = None,
     check: Callable[..., None] | None = None,
-    stops: Callable[..., bool] | None = None,
+    callbacks: Sequence[Callable[..., Any]] = (),
     code: Any = None,
 ) -> int:
-    """A cell of an experiment gives a `check` of its identity, `stops`, and its own `Code`."""
+    """A cell of an experiment gives a `check` of its identity, `callbacks`, and its `Code`."""
     parser = Parser("train", __doc__)
     parser.add_config_flags()
     add = parser.flag
@@ -25,6 +25,7 @@ def main(
     add("--seeds=0-15", "train these in one process, in DIR/seed0 and so on", seeds_flag)
     add("--dry_run", "build the agent, print the effective config, and write nothing")
     add("--init_from=DIR", "start a new run from the latest weights of the run in DIR", path_flag)
+    add("--init_part=PART", "all (the default), or torso", choices=("all", "torso"), default="all")
     add("--eager", "turn tracing off, for a debugger")
     add("--accept_changes", "resume although your code, or a safe setting, has changed")
     flags = parser.parse(argv)
@@ -33,8 +34,10 @@ def main(
         from runners.run import groups, lifecycle
 
         seeds, command = vars(flags).pop("seeds"), ["gimlet", "train", *parser.words]
-        request = lifecycle.Request(**vars(flags), command=command, check=check)
-        return groups.train(request, seeds) if seeds else lifecycle.train(request, stops, code)
+        request = lifecycle.Request(
+            **vars(flags), command=command, check=check, callbacks=callbacks
+        )
+        return groups.train(request, seeds) if seeds else lifecycle.train(request, code)
 
     with signals.exiting_at_once():
         return run(body)

@@ -3,12 +3,16 @@
 import numpy as np
 import pytest
 import tensorflow as tf
+from gymnasium import spaces
 
-from agents import ConfigError, Observations, Transitions
+from agents import ConfigError, DQNAgent, Observations, Transitions
 from examples.averaged_dqn import AveragedAgent
+from examples.averaged_weights import AveragedWeightsAgent
+from examples.backward import BackwardAgent
+from examples.hindsight import HindsightAgent
 from examples.retrace import RetraceAgent
 from tests.processes import ROOT, Command
-from tests.support import batch, linear_agent, vector_task
+from tests.support import batch, linear_agent, linear_network, vector_task
 
 
 def test_averaged_dqn_takes_the_best_legal_mean_of_the_last_targets():
@@ -65,3 +69,66 @@ def test_the_check_passes(name, tmp_path):
     assert result.status == 0, result.stdout + result.stderr
     skipped = name == "retrace"  # which acts in Python, and so has only one loop
     assert f"{12 - skipped} passed, 0 failed, {skipped:d} skipped." in result.stdout
+
+
+def bits(*rows):
+    return np.float32([[int(bit) for bit in row] for row in rows])
+
+
+def test_hindsight_stores_what_would_have_happened_and_earns_no_updates():
+    parts = spaces.Dict({key: spaces.MultiBinary(2) for key in ("achieved_goal", "desired_goal")})
+    task = vector_task(4, dict_space=parts, num_envs=2)
+    agent = HindsightAgent(task, network=linear_network, gamma=0.5, goals=20)
+    no = np.zeros(2, bool)
+    # The second environment goes 00, 10, 00, and never reaches 11. The first has not ended.
+    for before, after, over in (("0011", "1011", False), ("1011", "0011", True)):
+        seen, then, ends = bits("0101", before), bits("0101", after), np.array([False, over])
+        agent.observe(
+            Transitions(np.arange(2), seen, np.zeros(2, int), -np.ones(2), then, no, ends, ends)
+        )
+    agent.learn()
+    assert (len(agent.replay), agent.steps) == (4 + 2 * 20, 4)
+    stored = agent.replay.gather(np.arange(4, 44))
+    rows = np.c_[stored.observations, stored.next_observations, stored.rewards, stored.discounts]
+    assert set(map(tuple, rows.tolist())) == {
+        (0, 0, 1, 0, 1, 0, 1, 0, 0, 0),  # the goal 10, reached
+        (0, 0, 0, 0, 1, 0, 0, 0, -1, 0.5),  # the goal 00, not yet
+        (1, 0, 0, 0, 0, 0, 0, 0, 0, 0),
+    }
+    with pytest.raises(ConfigError, match="no part 'goal'.*achieved_goal"):
+        task.columns("goal")
+
+
+def test_own_steps_share_a_return_only_where_they_follow_each_other():
+    agent = linear_agent(DQNAgent, [0, 0], [0, 0], gamma=0.5, update_horizon=3)
+    no, seen, then = np.zeros(3, bool), bits("00", "01", "11"), bits("01", "10", "00")
+    steps = Transitions(no, seen, np.zeros(3, int), np.array([1, 2, 4]), then, no, no, no)
+    agent.add_transitions(steps)
+    stored = agent.replay.gather(np.arange(3))
+    assert (stored.rewards.tolist(), stored.discounts.tolist()) == ([2, 2, 4], [0.25, 0.5, 0.5])
+    with pytest.raises(ConfigError, match=r"learn_from was given observations as .*\(3, 2\)"):
+        agent.learn_from(stored)
+
+
+def test_the_backward_update_carries_a_last_reward_to_the_first_step():
+    agent = linear_agent(BackwardAgent, [0, 0], [2, 4], batch_size=2, gamma=0.5, beta=0.5)
+    zero = np.zeros(2, np.float32)
+    for action, reward, over in ((0, 0, False), (1, 0, False), (0, 16, True)):
+        agent.replay.add(0, zero, action, reward, zero, over)
+        agent.replay.add(1, zero + 1, 1, 99, zero + 1)  # another episode lies between
+    # y2 = 16. y1 = max((2 + 16) / 2, 4) / 2 = 4.5. y0 = max(2, (4 + 4.5) / 2) / 2 = 2.125.
+    steps = agent.backwards(agent.replay.episode(2))
+    assert (steps.rewards.tolist(), steps.actions.tolist()) == ([16, 4.5, 2.125], [0, 1, 0])
+    agent.run_update()
+    assert (agent.updates, len(agent.waiting.rewards)) == (1, 1)
+
+
+def test_evaluation_acts_on_the_averaged_weights():
+    settings = {"epsilon_fn": lambda *_: 0.0, "epsilon_eval": 0.0, "decay": 0.75}
+    agent = linear_agent(AveragedWeightsAgent, [0, 4], [0, 0], **settings)
+    agent.averaged.set_weights([np.zeros((2, 2)), np.array([8, 0])])
+    agent.learn_from(batch([1], [4], [0]).map(np.array))  # with no error, so no weight moves
+    np.testing.assert_allclose(agent.averaged.get_weights()[1], [6, 1])
+    seen = np.zeros((1, 2), np.float32)
+    assert agent.policy(np.random.default_rng(0))(seen) == 0
+    assert agent.act(Observations(np.arange(1), seen)) == 1

@@ -13,7 +13,7 @@ from replay import PrioritizedSampler, UniformSampler
 _AT_EACH_STEP = "act observe learn policy active_envs epsilon _actions_for acting_outputs q_values"
 _OF_DQN = """
     _train_step run_update run_sync _prepare_transitions _prepare_batch _after_each_update
-    end_iteration metrics
+    _after_episode end_iteration metrics
 """
 """The last two could read the replay, which is not where they would look."""
 

@@ -84,7 +84,8 @@ class ContinuousAgent(OffPolicyAgent):
     def act(self, observations: Observations) -> np.ndarray:
         self.build()
         rng, count = self._exploration_rng, len(observations.values)
-        epsilon = 1.0 if self.steps < self.min_replay_history else self.epsilon_train
+        is_new = self.steps < self.min_replay_history and not self.task.pretrained
+        epsilon = 1.0 if is_new else self.epsilon_train
         self.log("Train/Epsilon", epsilon)
         explores = rng.random((count, 1)) < epsilon
         actions = self.low + (self.high - self.low) * rng.random((count, len(self.low)))

@@ -10,7 +10,7 @@ import tensorflow as tf
 from agents import losses, masks
 from agents.graph.precision import Precision
 from agents.optimizers import FusedRMSProp, OptimizerSetting, create_optimizer
-from agents.schedules import EpsilonFn, linearly_decaying_epsilon, without_gin
+from agents.schedules import EpsilonFn, epsilon_schedule, linearly_decaying_epsilon
 from agents.settings import Changeable, Count, Fraction, Length, Positive, PositiveInt
 from agents.task import Task, Turn
 from agents.turns import epsilon_greedy_op
@@ -89,7 +89,7 @@ class DQNAgent(ValueBasedAgent):
         self.update_period = update_period
         self.gradient_steps = gradient_steps
         self.target_update_period = target_update_period
-        self.epsilon_fn = without_gin(epsilon_fn)
+        self.epsilon_fn = epsilon_schedule(epsilon_fn, task.pretrained)
         self.epsilon_train = epsilon_train
         self.epsilon_eval = epsilon_eval
         self.epsilon_decay_period = self.in_steps(epsilon_decay_period)

@@ -73,11 +73,11 @@ class Update:
         if self._bad_losses.numpy():
             raise NonFiniteError("A recent loss", self._agent.steps)
 
-    def conform(self, batch: Any) -> Batch:
-        """What `_prepare_batch` returned, held to the shapes that the update was traced for."""
+    def conform(self, batch: Any, source: str) -> Batch:
+        """A user's batch, held to the shapes that the update was traced for."""
         if not isinstance(batch, Batch):
-            raise ConfigError("_prepare_batch must return a Batch, such as batch._replace(...).")
-        return _conformed(batch, self._blank, "")
+            raise ConfigError(f"{source} no Batch. Make one as in batch._replace(...).")
+        return _conformed(batch, self._blank, f"{source} ")
 
 
 def _conformed(batch: Batch, blank: Batch, within: str) -> Batch:
@@ -85,21 +85,21 @@ def _conformed(batch: Batch, blank: Batch, within: str) -> Batch:
         value = np.asarray(value)
         if value.shape != like.shape or (value.dtype.kind == "f" != like.dtype.kind):
             raise ConfigError(
-                f"_prepare_batch returned {within}{name} as {value.dtype} {value.shape}, but the"
+                f"{within}{name} as {value.dtype} {value.shape}, but the"
                 f" update takes {like.dtype} {like.shape}. Change those in _train_op instead."
             )
         return value
 
     if unknown := sorted(batch.extras.keys() - blank.extras.keys()):
-        raise ConfigError(
-            f"_prepare_batch returned {within}extras.{unknown[0]}, which the replay does not have."
-        )
+        raise ConfigError(f"{within}extras.{unknown[0]}, which the replay does not have.")
     if blank.extras.keys() - batch.extras.keys() or bool(blank.sequence) != bool(batch.sequence):
         raise ConfigError(
-            "_prepare_batch must keep the batch's extras and sequence. Return batch._replace(...)."
+            f"{within}a batch without the replay's extras and sequence. Use batch._replace(...)."
         )
     extras = {n: array(f"extras.{n}", batch.extras[n], like) for n, like in blank.extras.items()}
-    sequence = _conformed(batch.sequence, blank.sequence, "sequence.") if blank.sequence else ()
+    sequence = (
+        _conformed(batch.sequence, blank.sequence, f"{within}sequence.") if blank.sequence else ()
+    )
     return Batch._make([*map(array, Batch._fields, batch[:6], blank[:6]), extras, sequence])
 
 

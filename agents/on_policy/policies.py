@@ -1,5 +1,6 @@
-"""PPO's two kinds of policy. Each reads a network's outputs, [N, K]: NumPy acts, tensors learn."""
+"""PPO's kinds of policy. Each reads a network's outputs, [N, K]: NumPy acts, and tensors learn."""
 
+import itertools
 import math
 from typing import Any
 
@@ -41,6 +42,37 @@ class Categorical:
         return -tf.reduce_sum(tf.exp(logs) * logs, axis=1)
 
 
+class Categoricals:
+    """Independent choices. The outputs are the logits of one after those of another."""
+
+    stateless = True
+    dtype: Any = np.int32
+
+    def __init__(self, space: spaces.MultiDiscrete) -> None:
+        self.shape, self.size = space.shape, int(space.nvec.sum())
+        self._parts = [Categorical(spaces.Discrete(count)) for count in space.nvec]
+
+    def draw(self, outputs: np.ndarray, legal: Any, rng: np.random.Generator | None) -> np.ndarray:
+        return np.stack([part.draw(own, None, rng) for part, own in self._split(outputs)], axis=1)
+
+    def action(self, drawn: np.ndarray) -> np.ndarray:
+        return drawn
+
+    def mode(self, outputs: tf.Tensor, legal: Any) -> tf.Tensor:
+        return tf.stack([part.mode(own, None) for part, own in self._split(outputs)], axis=1)
+
+    def log_probability(self, outputs: tf.Tensor, legal: Any, drawn: tf.Tensor) -> tf.Tensor:
+        parts = enumerate(self._split(outputs))
+        return tf.add_n([part.log_probability(own, None, drawn[:, i]) for i, (part, own) in parts])
+
+    def entropy(self, outputs: tf.Tensor, legal: Any) -> tf.Tensor:
+        return tf.add_n([part.entropy(own, None) for part, own in self._split(outputs)])
+
+    def _split(self, outputs: Any) -> list[tuple[Categorical, Any]]:
+        ends = zip(self._parts, itertools.accumulate(p.size for p in self._parts), strict=True)
+        return [(part, outputs[:, end - part.size : end]) for part, end in ends]
+
+
 class Gaussian:
     """The outputs are D means, then D log deviations, in units where the bounds are -1 and 1.
 
@@ -76,3 +108,9 @@ class Gaussian:
     def entropy(self, outputs: tf.Tensor, legal: Any) -> tf.Tensor:
         log_deviation = outputs[:, self.shape[0] :]
         return tf.reduce_sum(log_deviation + 0.5 * math.log(2 * math.pi * math.e), axis=1)
+
+
+def policy_for(space: Any) -> Categorical | Categoricals | Gaussian:
+    if isinstance(space, spaces.MultiDiscrete):
+        return Categoricals(space)
+    return Gaussian(space) if isinstance(space, spaces.Box) else Categorical(space)

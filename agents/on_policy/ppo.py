@@ -7,14 +7,13 @@ import gin
 import keras
 import numpy as np
 import tensorflow as tf
-from gymnasium import spaces
 
 from agents import losses
 from agents.building import ops_behind
 from agents.errors import ConfigError
 from agents.masks import LEGAL
 from agents.on_policy.base import OnPolicyAgent
-from agents.on_policy.policies import Categorical, Gaussian
+from agents.on_policy.policies import policy_for
 from agents.on_policy.returns import RewardScale, gae
 from agents.on_policy.rollout import Minibatch, Rollout
 from agents.settings import NonNegative, Positive
@@ -60,8 +59,7 @@ class PPOAgent(OnPolicyAgent):
         self.normalize_advantages = normalize_advantages
         self.sample_in_evaluation = sample_in_evaluation
         self.reward_scale = RewardScale(self.num_envs) if normalize_rewards else None
-        space = self.task.action_space
-        self.distribution = Gaussian(space) if isinstance(space, spaces.Box) else Categorical(space)
+        self.distribution = policy_for(self.task.action_space)
         self.network = self._create_network(network, "PPOAgent.network")
         self.add_extra("behaviour", [self.distribution.size])
         self.add_extra("drawn", self.distribution.shape, self.distribution.dtype)

@@ -14,7 +14,7 @@ from agents.masks import among
 from agents.on_policy.base import OnPolicyAgent
 from agents.on_policy.returns import q_lambda
 from agents.on_policy.rollout import Minibatch, Rollout
-from agents.schedules import linearly_decaying_epsilon
+from agents.schedules import constant_epsilon, linearly_decaying_epsilon
 from agents.settings import Fraction, Length
 from agents.task import Turn
 from agents.turns import epsilon_greedy, epsilon_greedy_op
@@ -50,7 +50,8 @@ class PQNAgent(OnPolicyAgent):
         self.network = self._create_network(network, "PQNAgent.network")
 
     def _epsilon_at(self, step: int) -> float:
-        return linearly_decaying_epsilon(self.epsilon_decay_period, step, 0, self.epsilon_train)
+        schedule = constant_epsilon if self.task.pretrained else linearly_decaying_epsilon
+        return schedule(self.epsilon_decay_period, step, 0, self.epsilon_train)
 
     def _actions_for(self, turn: Turn) -> np.ndarray:
         if turn.training:

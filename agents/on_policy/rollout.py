@@ -45,7 +45,7 @@ class Collector:
         seen, actions = task.observation_space, task.action_space
         self.rollout = Rollout(
             zeros(seen.dtype, seen.shape),
-            zeros(np.int32 if isinstance(actions, spaces.Discrete) else np.float32, actions.shape),
+            zeros(np.float32 if isinstance(actions, spaces.Box) else np.int32, actions.shape),
             zeros(np.float32), zeros(seen.dtype, seen.shape), zeros(bool), zeros(bool), {},
         )  # fmt: skip
         self.filled = 0

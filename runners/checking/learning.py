@@ -217,24 +217,29 @@ def _action(agent: Any) -> str | None:
 
 
 def _discount(agent: Any) -> str | None:
-    value = _value(agent, HALL)
-    if _near(value, HOUSE[HALL].value):
+    value, gamma = _value(agent, HALL), float(agent.gamma)  # which a hook may have set
+    if _near(value, gamma):
         return None
     cause = "_target does not multiply the next value by batch.discounts, exactly once"
-    if value < GAMMA * GAMMA - 0.1:
+    if gamma != GAMMA:
+        cause = "a hook has set self.gamma, and the values have not followed it"
+    elif value < GAMMA * GAMMA - 0.1:
         cause = (
             "value does not flow back. _next_action may pick a poor action, _target may read the"
             " wrong observations, or _sync_op may not move the target network"
         )
     return (
-        f"A reward of 1 that is a step away is valued at {value:.2f}, with a discount of {GAMMA}."
-        f" Likely cause: {cause}."
+        f"A reward of 1 that is a step away is valued at {value:.2f}, with a discount of"
+        f" {gamma:g}. Likely cause: {cause}."
     )
 
 
 def _limit(agent: Any) -> str | None:
     value = _value(agent, LOOP)
-    if _near(value, HOUSE[LOOP].value):
+    # A hook's own discount may put the right value out of a short run's reach.
+    if _near(value, HOUSE[LOOP].value) or (
+        agent.gamma != GAMMA and value > HOUSE[LOOP].rewards[0] + min(_TOLERANCE, agent.gamma / 4)
+    ):
         return None
     cause = "values drift when they bootstrap from themselves. Check _target and _sync_op"
     if _near(value, HOUSE[LOOP].rewards[0]):

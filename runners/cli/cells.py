@@ -31,8 +31,10 @@ def seeds_flag(text: str) -> list[int]:
 
 def _games(text: str) -> list[str]:
     from runners.environments.minatar import SUITE
+    from runners.statistics.scales import ATARI_5
 
-    suites = {"minatar": SUITE, "control": ("CartPole-v1", "Acrobot-v1", "MountainCar-v0")}
+    control = ("CartPole-v1", "Acrobot-v1", "MountainCar-v0")
+    suites = {"minatar": tuple(SUITE), "control": control, "atari5": tuple(ATARI_5)}
     return [game for name in names(text) for game in suites.get(name.lower(), [name])]
 
 
@@ -60,7 +62,7 @@ def add_cell_flags(parser: Parser) -> None:
     add, many = parser.flag, partial(parser.flag, action="extend", default=[])
     share = number(lambda x: x == 0 or 0.001 <= x <= 1, "0 or a share from 0.001 to 1")
     gigabytes = number(lambda x: 0.001 <= x <= 1e6, "a number of gigabytes, such as 2.5")
-    games = "Atari games, Gymnasium ids, minatar or control (default: each config's)"
+    games = "Atari games, Gymnasium ids, minatar, control or atari5 (default: each config's)"
     many("--games=Pong,Boxing", games, _games)
     many("--gin_bindings='A.b=1'", "a binding for every cell; repeats", action="append")
     add("--base_dir=DIR", "each cell runs in DIR/<arm>/<game>/seed<N>", path_flag, required=True)

@@ -12,6 +12,7 @@ import gin
 
 from agents.errors import ConfigError, FrozenError
 from runners.config import dopamine, files, registry, user_modules
+from runners.config.changes import without_trackers
 from runners.config.resolve import resolve, resolve_one, short_key, shorten
 from runners.config.syntax import Binding, Import, Reference, Statement, file_of, references, render
 from runners.environments import games, minatar
@@ -208,10 +209,9 @@ class Config:
         self.history = [binding for binding in self.history if binding.key != options.key]
 
     def _fingerprint(self) -> str:
+        bound = {short_key(b): render(shorten(b.value)) for b in self.winners().values()}
         lines = [
-            f"{short_key(binding)} = {render(shorten(binding.value))}"
-            for binding in self.winners().values()
-            if not varies_freely(short_key(binding))
+            f"{k} = {text}" for k, text in without_trackers(bound).items() if not varies_freely(k)
         ]
         return hashlib.sha256("\n".join(sorted(lines)).encode(errors="replace")).hexdigest()
 

@@ -1,5 +1,6 @@
 """What may differ between a run's stored settings and those that resume it."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -8,6 +9,14 @@ from runners.config.syntax import Binding, references
 
 FREE = ("Runner.num_iterations", "Runner.checkpoint_seconds", "Runner.workers", "Runner.device")
 """These need no flag. The device changes a result by its rounding, and the others not at all."""
+_TRACKER = r"[\w./]*\b(?:wandb|mlflow)_callback"
+
+
+def without_trackers(settings: Mapping[str, str]) -> dict[str, str]:
+    """Where a run is copied to is no part of what it is."""
+    kept = {key: text for key, text in settings.items() if not re.match(rf"{_TRACKER}\.", key)}
+    listed = re.sub(rf"@{_TRACKER}\(\)(, )?", "", kept.pop("Runner.callbacks", "[]"))
+    return kept | ({} if listed == "[]" else {"Runner.callbacks": listed.replace(", ]", "]")})
 
 
 @dataclass(frozen=True)
@@ -58,6 +67,7 @@ def differences(old: dict[str, str], new: dict[str, str], defaults: set[str]) ->
     `defaults` are the keys that nobody bound in the new run, or that it never reads. If only one
     run has such a setting, that is no change.
     """
+    old, new = without_trackers(old), without_trackers(new)
     changes = (Change(key, old.get(key), new.get(key)) for key in sorted({*old, *new}))
     return [
         change

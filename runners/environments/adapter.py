@@ -12,7 +12,7 @@ from runners.environments import parts
 
 
 class Adapter:
-    """Agents see uint8 or float32 arrays, and act with an index from 0 or a flat float32 vector.
+    """Agents see uint8 or float32 arrays, and act with indices from 0 or a flat float32 vector.
 
     Observations that are not a `Box` are flattened, with `Discrete` parts one-hot.
     """
@@ -40,19 +40,21 @@ class Adapter:
             box = _float_box(box.low, box.high)
         self.observation_space = box
         self._dtype, self._shape = box.dtype, box.shape
-        self.action_space: spaces.Discrete | spaces.Box
+        self.action_space: spaces.Discrete | spaces.MultiDiscrete | spaces.Box
         self._start: int | None = None
         if isinstance(action_space, spaces.Discrete):
             self.action_space, self._start = (
                 spaces.Discrete(action_space.n),
                 int(action_space.start),
             )
+        elif isinstance(action_space, spaces.MultiDiscrete):
+            self.action_space = spaces.MultiDiscrete(action_space.nvec.ravel())
         elif isinstance(action_space, spaces.Box) and action_space.dtype.kind == "f":
             self.action_space = _float_box(action_space.low.ravel(), action_space.high.ravel())
         else:
             raise ConfigError(
                 f"The game's actions are {action_space}. Wrap the environment so that they are"
-                " Discrete, or a Box of floats."
+                " Discrete, MultiDiscrete, or a Box of floats."
             )
 
     @classmethod
@@ -97,6 +99,8 @@ class Adapter:
         if self._start is not None:
             return int(action) + self._start
         space = self.raw_actions
+        if isinstance(space, spaces.MultiDiscrete):
+            return np.array(action, space.dtype).reshape(space.shape) + space.start
         assert isinstance(space, spaces.Box)
         # A float32 bound can lie just outside its float64 original.
         raw = np.array(action, space.dtype).reshape(space.shape)

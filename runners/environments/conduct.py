@@ -24,6 +24,11 @@ class Newness:
         self._made: WeakValueDictionary[int, gymnasium.Env] = WeakValueDictionary()
 
     def require(self, env: Any) -> gymnasium.Env:
+        if isinstance(env, gymnasium.vector.VectorEnv):
+            raise ConfigError(
+                "Runner.create_environment_fn returned a vector environment. Return a single one,"
+                f" as gymnasium.make does, and bind Runner.num_envs = {env.num_envs}."
+            )
         if not isinstance(env, gymnasium.Env):
             raise ConfigError(
                 f"Runner.create_environment_fn must return a gymnasium.Env, not {env!r:.80}. One of"
@@ -87,3 +92,13 @@ def one_number(what: str, value: Any) -> float:
     except (TypeError, ValueError):
         pass
     raise ConfigError(f"The game's step gave the {what} {value!r:.60}. Make it a single number.")
+
+
+def info_number(info: Mapping[str, Any], key: str) -> float:
+    """Leaving out the episodes that lack it would bias its mean."""
+    if key not in info:
+        raise ConfigError(
+            f"Runner.info_metrics names {key!r}, but an episode ended with the keys {list(info)} in"
+            " its info. Correct the name, or have the game give it at every episode's end."
+        )
+    return one_number(f"info[{key!r}] =", info[key])

@@ -7,7 +7,7 @@ seed, what had outlasted the episodes before it, and the actions taken since.
 import contextlib
 import math
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import gymnasium
@@ -30,11 +30,15 @@ class NonFiniteValue(Exception):
 
 
 class Episode(NamedTuple):
-    """Its `total_reward` is the game's own, from before any reward wrapper."""
+    """Its `total_reward` is the game's own, from before any reward wrapper.
+
+    `info` has the values of `Runner.info_metrics`.
+    """
 
     env_id: int
     total_reward: float
     length: int
+    info: dict[str, float] = {}
 
 
 class Player:
@@ -56,8 +60,9 @@ class Player:
         max_steps: int,
         learned: wrappers.State | None = None,
         frozen: bool = False,
+        info_keys: Sequence[str] = (),
     ) -> None:
-        self._make, self._frozen = make, frozen
+        self._make, self._frozen, self._info_keys = make, frozen, info_keys
         self._open()
         self.learning.write(learned or {})
         self._classes: lasting.ClassState | None = None
@@ -119,7 +124,8 @@ class Player:
         episode = None
         if over or truncated:
             total = self._total_reward if self._meter is None else self._meter.total
-            episode = Episode(self._env_id, total, self._length)
+            noted = {key: conduct.info_number(info or {}, key) for key in self._info_keys}
+            episode = Episode(self._env_id, total, self._length, noted)
             self.step_info = info = {  # the reset may reuse the dict and its arrays
                 key: value.copy() if isinstance(value, np.ndarray | list) else value
                 for key, value in (info or {}).items()

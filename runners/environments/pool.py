@@ -110,6 +110,7 @@ class EnvironmentPool:
         learned: wrappers.State | None = None,
         frozen: bool = False,
         overlap: bool = False,
+        info_keys: Sequence[str] = (),
     ) -> None:
         self.size = size
         self.steps = 0
@@ -119,7 +120,13 @@ class EnvironmentPool:
             workers, overlap = 1, False
         self._count = min(workers, size)
         make_player = partial(
-            Player, make, seed_path, max_steps=max_steps, learned=learned, frozen=frozen
+            Player,
+            make,
+            seed_path,
+            max_steps=max_steps,
+            learned=learned,
+            frozen=frozen,
+            info_keys=info_keys,
         )
         groups = [
             partial(_Group, make_player, range(i, size, self._count)) for i in range(self._count)

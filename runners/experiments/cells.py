@@ -154,7 +154,7 @@ class Cell:
                 " change, or choose another --base_dir."
             )
         self.fraction = self.share(*self.saved())
-        if done >= self.iterations:
+        if done >= self.iterations or folder.was_stopped():
             self.state, self.fraction = State.DONE, 1.0
         elif is_locked(self.path):
             raise busy(self.path)

@@ -92,7 +92,7 @@ def _train(order: dict[str, Any], code: Any) -> int:
     def pauses(row: dict[str, Any], _: object) -> bool:
         return bool(row["iteration"] + 1 >= order["pause"])
 
-    return train.main(order["arguments"], check, pauses if order["pause"] else None, code)
+    return train.main(order["arguments"], check, [pauses] if order["pause"] else [], code)
 
 
 if __name__ == "__main__":

@@ -211,4 +211,6 @@ def _report(answers: Sequence[Answer], pages: Outputs) -> str:
     report = analysis.analyse(list(dict.fromkeys(paths)), answers=answers)
     for caution in report.cautions:
         warn(caution)
+    for line in report.atari5:
+        say(line)
     return f" The report is {output.write(report, pages)}"

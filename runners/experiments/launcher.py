@@ -116,6 +116,15 @@ class Launcher:
             sys.exit(128 + received[0])
         if problem := failures(cells):
             raise RunError(problem)
+        for cell in cells:
+            if (
+                cell.state is State.DONE
+                and RunFolder(cell.path).iterations_done() < cell.iterations
+            ):
+                raise ConfigError(
+                    f"A callback has stopped {cell.name}, and only whole runs can be set against"
+                    " each other. Have it return nothing."
+                )
 
     def _connect(self, recipes: Sequence[Recipe]) -> Local | Cluster:
         if self._machines is None:
@@ -173,7 +182,7 @@ class Launcher:
     def _settle(self, cell: Cell, status: Status, before: tuple[int, int], stop: bool) -> None:
         saved, (_, code, error) = cell.saved(), status
         cell.fraction = cell.share(*saved)
-        if code == 0 and saved[0] < cell.iterations:
+        if code == 0 and saved[0] < cell.iterations and not RunFolder(cell.path).was_stopped():
             code, error = 1, "Its process exited before the run had finished."
         if code == 0:
             cell.state, cell.fraction, cell.error = State.DONE, 1.0, ""

@@ -7,7 +7,7 @@ import re
 from collections.abc import Hashable, Sequence
 from pathlib import Path
 
-from runners.config.changes import FREE
+from runners.config.changes import FREE, without_trackers
 from runners.experiments.cells import LOOP, PYTHON, Cell, Recipe, State
 from runners.run.identity import stored_identity
 from runners.storage import migrate
@@ -90,7 +90,7 @@ def traits(recipe: Recipe) -> dict[str, str]:
     identity = recipe.identity
     found = {
         key: value
-        for key, value in identity.settings.items()
+        for key, value in without_trackers(identity.settings).items()
         if key not in (*FREE, "Runner.seed") and not key.endswith(".game_name")
     }
     found["Runner.num_iterations"] = str(recipe.iterations)

@@ -72,10 +72,9 @@ class PolicyGraph:
             observations = tf.concat(flat, axis=1)
         actions, *state = self._policy.step(observations, *rest)
         space: Any = self._adapter.raw_actions
-        if isinstance(space, spaces.Discrete):
-            actions = tf.cast(actions, tf.int64) + int(space.start)
-        else:
-            actions = tf.reshape(actions, [-1, *space.shape])
+        actions = tf.reshape(actions, [-1, *space.shape])
+        if not isinstance(space, spaces.Box):
+            actions = tf.cast(actions, tf.int64) + np.int64(space.start)
         return dict(zip(self.outputs, [actions, *state], strict=True))
 
     def examples(self, rows: int = 3) -> dict[str, np.ndarray]:

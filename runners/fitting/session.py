@@ -2,15 +2,16 @@
 
 import contextlib
 import hashlib
-import math
 import os
 import signal
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import gin
+import tensorflow as tf
 
 from agents.errors import ConfigError
 from runners.config.bindings import Config
@@ -18,24 +19,15 @@ from runners.config.isolation import IsolatedCode
 from runners.config.user_modules import DEFINITIONS
 from runners.fitting.altered import refuse_altered_modules
 from runners.fitting.arguments import Arguments
-from runners.run.experiment import Experiment, default_base_dir
+from runners.run.callbacks import Callback
+from runners.run.experiment import default_base_dir
 from runners.run.lifecycle import Request, train_config
 from runners.run.loading import Run
+from runners.run.trackers import Tracker
 from runners.storage.folder import RunFolder
 from runners.system import global_generators, runtime
 from runners.system.messages import note
 from runners.system.paths import local_path
-
-Callback = Callable[[dict[str, float], Any], Any]
-
-
-@contextlib.contextmanager
-def _keeping_generators() -> Iterator[None]:
-    state = global_generators.get_state()
-    try:
-        yield
-    finally:
-        global_generators.set_state(state)
 
 
 def _listed(value: Any) -> list[Any]:
@@ -79,17 +71,22 @@ def fit(
     init_from: Any,
     accept_changes: bool,
     trust_code: bool,
+    init_part: str,
+    eager: bool,
 ) -> Run:
     files, watchers = _listed(gin_files), _listed(callbacks or ())
     if not all(isinstance(file, str | os.PathLike) for file in files):
         raise ConfigError("fit takes a gin file first, such as 'd3qn.gin', or a list of them.")
     if not all(map(callable, watchers)):
         raise ConfigError("callbacks= takes functions of an iteration's row and the agent.")
+    if init_part not in ("all", "torso"):
+        raise ConfigError(f"init_part= takes 'all' or 'torso', and not {init_part!r}.")
     values = _values({} if bindings is None else bindings, env, agent, game)
     folder, start = _path("base_dir", base_dir), _path("init_from", init_from)
     code = IsolatedCode(trust_code)
-    with _keeping_generators(), contextlib.ExitStack() as undo:
+    with global_generators.kept(), contextlib.ExitStack() as undo:
         undo.callback(gin.clear_config)
+        undo.callback(tf.config.run_functions_eagerly, tf.config.functions_run_eagerly())
         config = Arguments(files, code).config(values, game)
         undo.enter_context(code.entered())
         refuse_altered_modules(code)
@@ -99,16 +96,22 @@ def fit(
             config.fingerprint = hashlib.sha256(
                 f"{config.fingerprint}{definitions}".encode()
             ).hexdigest()
-        folder = folder or default_base_dir(files, config, start)
+        folder = folder or default_base_dir(files, config, start, init_part)
         _settle_threads(config, RunFolder(folder))
         request = Request(
             files,
             base_dir=folder,
             init_from=start,
+            init_part=init_part,
+            eager=eager,
             accept_changes=accept_changes,
+            callbacks=[
+                each if isinstance(each, Tracker) else partial(_callers, each, code, config)
+                for each in watchers
+            ],
             command=["runners.fit", *sys.argv],
         )
-        status = train_config(config, request, lambda *given: _stops(watchers, code, *given))
+        status = train_config(config, request)
     if status:  # it has saved, and now the signal does what it would have done
         signal.raise_signal(status - 128)
         raise KeyboardInterrupt
@@ -125,15 +128,12 @@ def _settle_threads(config: Config, folder: RunFolder) -> None:
     config.bind("Runner.threads", threads, "this process")
 
 
-def _stops(
-    callbacks: Sequence[Callback], code: IsolatedCode, row: dict[str, Any], experiment: Experiment
-) -> bool:
-    if not callbacks:
-        return False
-    numbers = {name: math.nan if value is None else value for name, value in row.items()}
-    code.leave()  # a callback is the caller's code, among the caller's modules
-    with _keeping_generators():
-        answers = [bool(callback(dict(numbers), experiment.agent)) for callback in callbacks]
+def _callers(
+    callback: Callback, code: IsolatedCode, config: Config, row: dict[str, float], agent: Any
+) -> Any:
+    """Calls it as the caller's code, among the caller's modules."""
+    code.leave()
+    answer = callback(row, agent)
     code.enter()
-    experiment.config.apply()  # one may have opened another run
-    return any(answers)
+    config.apply()  # it may have opened another run
+    return answer

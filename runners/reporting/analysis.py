@@ -19,6 +19,7 @@ class Report:
     baselines: dict[str, baselines.Curves]
     cautions: list[str]
     answers: list[Answer] = field(default_factory=list)
+    reference: arms.Arm | None = None
 
     @property
     def cells(self) -> list[scores.Cell]:
@@ -37,7 +38,14 @@ class Report:
     @property
     def verdict(self) -> list[str]:
         answered = [line for each in self.answers for line in verdict.of_answer(each)]
-        return answered + self.other_verdicts
+        return answered + self.other_verdicts + self.atari5
+
+    @property
+    def atari5(self) -> list[str]:
+        pooled = self.results.get(runs.POOLED, [])
+        each = [f"{r.atari5:.0%} for “{r.arm.label}”" for r in pooled if r.atari5 is not None]
+        lead = "Atari-5 puts the median human-normalised score on all 57 games at"
+        return [f"{lead} {listed(each, 20)}."] if each else []
 
     @property
     def other_verdicts(self) -> list[str]:
@@ -69,7 +77,9 @@ def analyse(
     curves = baselines.load(baseline_folder, results, notes) if baseline_folder else {}
     compared = comparisons.compare(results, anchor, notes)
     notes += cautions.review(found, results)
-    return Report(found, results, compared, curves, list(dict.fromkeys(notes)), list(answers))
+    return Report(
+        found, results, compared, curves, list(dict.fromkeys(notes)), list(answers), anchor
+    )
 
 
 def _label_as_asked(found: Sequence[arms.Arm], answers: Sequence[Answer]) -> None:

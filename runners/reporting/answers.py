@@ -39,12 +39,12 @@ class Answer:
 
     @cached_property
     def yardstick(self) -> Yardstick:
-        return self._yardstick(self.question.score, self._results)
+        return self._yardstick(self.question.score, self.results)
 
     @cached_property
     def scores(self) -> np.ndarray:
         """[2, seeds]."""
-        return self.yardstick(self._results)
+        return self.yardstick(self.results)
 
     @cached_property
     def effect(self) -> Effect | None:
@@ -90,7 +90,7 @@ class Answer:
         games, score = self.question.games, self.question.score
         found = {measures.OF_RETURNS.get(score, score): self.effect}
         for index, game in enumerate(games if len(games) > 1 else ()):
-            found[f"on {game}"] = self._effect(self.yardstick.by_game(self._results)[:, index])
+            found[f"on {game}"] = self._effect(self.yardstick.by_game(self.results)[:, index])
         for other, name in measures.OF_RETURNS.items():
             if other != score:
                 results = self._measured(other)
@@ -102,7 +102,8 @@ class Answer:
         return [sum(run is None for run in side.flat) for side in self.runs]
 
     @cached_property
-    def _results(self) -> np.ndarray:
+    def results(self) -> np.ndarray:
+        """What decides, in its own units: [2, games, seeds]."""
         return self._measured(self.question.score)
 
     def _yardstick(self, score: str, results: np.ndarray) -> Yardstick:

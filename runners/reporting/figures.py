@@ -35,6 +35,7 @@ _STYLE = {
     "font.family": "sans-serif",
     "font.size": 9,
     "grid.alpha": 0.3,
+    "pdf.fonttype": 42,  # publishers refuse Type 3
     "svg.fonttype": "none",  # the browser draws the text, in any script
     "svg.hashsalt": "gimlet",
     "text.parse_math": False,
@@ -75,7 +76,7 @@ def curves(rivals: Sequence[Result], arms: Sequence[Arm], published: baselines.C
     }
     legend += [(f"Dopamine {agent}: training returns", pen) for agent, pen in greys.items()]
     figure, (by_steps, by_time) = _canvas(tables.title(rivals), legend)
-    bands = {result: _curve(cell) for result, cell in cells.items()}
+    bands = {result: curve(cell) for result, cell in cells.items()}
     seconds = {result: _median_seconds(cell, bands[result].x) for result, cell in cells.items()}
     longest = max(clock[-1] for clock in seconds.values())
     units = [(3600, "hours"), (60, "minutes"), (1, "seconds")]
@@ -97,6 +98,28 @@ def curves(rivals: Sequence[Result], arms: Sequence[Arm], published: baselines.C
     by_steps.autoscale_view()
     for axes in (by_steps, by_time):
         axes.set_xlim(left=0)
+    return figure
+
+
+def column(rivals: Sequence[Result], arms: Sequence[Arm]) -> Figure:
+    """The curves against steps alone, at the size of one of a page's two columns."""
+    pens = _pens(rivals, arms)
+    names = [shortened(name, 50) for name, _ in _legend(pens)]
+    columns = 1 if max(map(len, names)) > 22 else 2
+    figure = Figure(figsize=(3.25, 2.1 + 0.15 * -(-len(names) // columns)), layout="constrained")
+    axes = figure.subplots()
+    for result, pen in pens.items():
+        _draw(axes, curve(result.cells[0]), pen | {"linewidth": 1.2})
+    axes.set_title(shortened(tables.title(rivals), 40), size=9)
+    axes.set_xlabel("steps", size=8)
+    axes.set_ylabel("return (IQM)", size=8)
+    axes.set_xlim(left=0)
+    axes.tick_params(labelsize=7)
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    handles = [Line2D([], [], **pen) for pen in pens.values()]
+    figure.legend(
+        handles, names, loc="outside lower center", ncols=columns, frameon=False, fontsize=7
+    )
     return figure
 
 
@@ -172,7 +195,7 @@ def _median_seconds(cell: Cell, steps: np.ndarray) -> np.ndarray:
     return np.asarray(np.median(clocks, axis=0))
 
 
-def _curve(cell: Cell) -> estimates.Band:
+def curve(cell: Cell) -> estimates.Band:
     """Spans only what all runs cover, so that no run's end can move the curve."""
     returns = [run.iterations[f"{cell.phase}_return"] for run in cell.runs]
     steps = [run.steps for run in cell.runs]
@@ -213,9 +236,9 @@ def logged(rivals: Sequence[Result], arms: Sequence[Arm]) -> Figure | None:
     )
     for result in pens:
         for run in result.runs:
-            for tag, points in read_scalars(run.path).items():
+            for tag, series in read_scalars(run.path).items():
                 if not tag.endswith(_ELSEWHERE):
-                    steps, values = points[np.isfinite(points[:, 1])].T
+                    steps, values = (each[np.isfinite(series.values)] for each in series)
                     totals, counts = (
                         np.histogram(steps, edges, weights=w)[0] for w in (values, None)
                     )

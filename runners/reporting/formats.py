@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from runners.reporting.words import printable
+from runners.system.text import inert
 
 Value = str | int | float | None
 
@@ -20,7 +21,14 @@ _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "[": "{[}",  # after a row's \\, a bracket or a star would be its argument
     "]": "{]}",
     "*": "{*}",
+    "±": r"$\pm$",
+    "–": "--",
 }
+_GREEK = """
+    alpha beta gamma delta varepsilon zeta eta theta iota kappa lambda mu nu xi mathrm{o} pi rho
+    varsigma sigma tau upsilon varphi chi psi omega
+"""
+_LATEX |= {chr(ord("α") + i): f"$\\{name}$" for i, name in enumerate(_GREEK.split())}
 
 
 class Table(NamedTuple):
@@ -32,9 +40,7 @@ def as_csv(table: Table) -> str:
     def cell(value: Value) -> Value:
         if not isinstance(value, str):
             return f"{value:.12g}" if isinstance(value, float) else value
-        text = printable(value)
-        # A spreadsheet would run these as formulas.
-        return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+        return inert(printable(value))
 
     text = io.StringIO()
     rows = [table.header, *table.rows]
@@ -52,12 +58,15 @@ def as_markdown(table: Table) -> str:
 
 
 def as_latex(table: Table) -> str:
-    """A `tabular` that needs no package."""
+    """A `tabular` for the booktabs package. An empty row becomes a rule."""
+
+    def cell(value: Value) -> str:
+        text = "".join(_LATEX.get(c, c) for c in printable(value or ""))
+        return re.sub(r"(?<![^ (])-(?=\d)", "$-$", text)
 
     def line(row: Sequence[Value]) -> str:
-        cells = ("".join(_LATEX.get(c, c) for c in printable(value)) for value in row)
-        return " & ".join(cells) + r" \\"
+        return " & ".join(map(cell, row)) + r" \\" if row else r"\midrule"
 
-    start = rf"\begin{{tabular}}{{{'l' * len(table.header)}}}"
-    body = [line(table.header), r"\hline", *map(line, table.rows)]
-    return "\n".join([start, r"\hline", *body, r"\hline", r"\end{tabular}", ""])
+    start = rf"\begin{{tabular}}{{l{'c' * (len(table.header) - 1)}}}"
+    body = map(line, [table.header, [], *table.rows])
+    return "\n".join([start, r"\toprule", *body, r"\bottomrule", r"\end{tabular}", ""])

@@ -10,7 +10,7 @@ import jinja2
 from matplotlib.figure import Figure
 
 from runners import __version__
-from runners.reporting import baselines, effect_figures, figures, formats, tables, verdict
+from runners.reporting import baselines, effect_figures, figures, formats, paper, tables, verdict
 from runners.reporting.analysis import Report
 from runners.reporting.formats import Table
 from runners.reporting.runs import POOLED
@@ -18,7 +18,15 @@ from runners.reporting.words import listed, printable
 from runners.storage.outputs import Outputs
 
 _PAGE = "index.html"
-_TABLES = ("summary.csv", "summary.md", "summary.tex", "comparisons.csv", "runs.csv")
+_TABLES = (
+    "summary.csv",
+    "summary.md",
+    "summary.tex",
+    "settings.tex",
+    "comparisons.csv",
+    "curves.csv",
+    "runs.csv",
+)
 _TEMPLATE = Path(__file__).with_name("page.html")
 
 
@@ -64,12 +72,18 @@ def _files(report: Report, figure_format: str) -> dict[str, bytes]:
         ]
         figure = effect_figures.varied(report.answers)
         varied = picture("settings", "varied", figure) if figure else None
+        for task, stem in _stems(report).items():
+            if task != POOLED:
+                column = figures.column(report.results[task], report.arms)
+                files[f"figures/column-{stem}.pdf"] = figures.render(column, "pdf")
     results = [result for rivals in report.results.values() for result in rivals]
     texts = {
         "summary.csv": formats.as_csv(tables.summary(results)),
         "summary.md": formats.as_markdown(tables.readable_summary(results)),
-        "summary.tex": formats.as_latex(tables.readable_summary(results)),
-        "comparisons.csv": formats.as_csv(tables.comparisons(report.comparisons)),
+        "summary.tex": formats.as_latex(paper.results(report)),
+        "settings.tex": formats.as_latex(tables.differences(report)),
+        "curves.csv": formats.as_csv(paper.curves(report)),
+        "comparisons.csv": formats.as_csv(tables.comparisons(report.comparisons, report.answers)),
         "runs.csv": formats.as_csv(tables.runs(report)),
         _PAGE: _page(report, pictures, effects, varied),
     }

@@ -2,7 +2,7 @@
 
 import itertools
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,11 +12,11 @@ import numpy as np
 
 from agents.errors import ConfigError, RunError
 from runners.config.bindings import varies_freely
-from runners.config.user_modules import SNAPSHOT_FOLDER
+from runners.config.changes import without_trackers
 from runners.reporting.words import printable
 from runners.run.identity import Identity, stored_identity
 from runners.storage.curves import Table, read_episodes, read_iterations, read_scalars
-from runners.storage.folder import RunFolder
+from runners.storage.folder import RunFolder, find_runs
 from runners.storage.migrate import ADDED
 from runners.system.paths import user_path
 
@@ -80,8 +80,8 @@ class Run:
     def logged_by_iteration(self) -> dict[str, np.ndarray]:
         """The mean of each name's points in each iteration, or NaN if there are none."""
         edges, found = np.array([0, *self.steps]) + 0.5, {}
-        for name, points in sorted(read_scalars(self.path).items()):
-            steps, values = points[np.isfinite(points[:, 1])].T
+        for name, series in sorted(read_scalars(self.path).items()):
+            steps, values = (each[np.isfinite(series.values)] for each in series)
             totals, counts = (np.histogram(steps, edges, weights=w)[0] for w in (values, None))
             found[name] = np.ma.divide(totals, counts).filled(np.nan)
         return found
@@ -107,7 +107,7 @@ def load(folders: Sequence[Path], cautions: list[str]) -> list[Run]:
     seen: set[str] = set()
     for folder in folders:
         before = len(seen)
-        paths = list(_find(folder, seen, cautions))
+        paths = list(find_runs(folder, seen, lambda text: cautions.append(printable(text))))
         if not paths and len(seen) > before and not _holds_a_run(folder, runs):
             cautions.append(f"There is no run under {printable(folder)}.")
         for path in paths:
@@ -127,23 +127,6 @@ def load(folders: Sequence[Path], cautions: list[str]) -> list[Run]:
 def _holds_a_run(folder: Path, runs: Sequence[Run]) -> bool:
     real = folder.resolve()
     return any(run.path.resolve().is_relative_to(real) for run in runs)
-
-
-def _find(folder: Path, seen: set[str], cautions: list[str]) -> Iterator[Path]:
-    """Follows links, and enters no folder twice."""
-
-    def unreadable(error: OSError) -> None:
-        cautions.append(printable(f"Skipped {error.filename}: {error.strerror}."))
-
-    for here, below, files in os.walk(folder, onerror=unreadable, followlinks=True):
-        if (real := os.path.realpath(here)) in seen:
-            below.clear()
-            continue
-        seen.add(real)
-        below.sort()
-        if {"run.json", "iterations.csv", "episodes.csv"} & set(files):
-            below[:] = [name for name in below if name not in ("checkpoints", SNAPSHOT_FOLDER)]
-            yield Path(here)
 
 
 def read(path: Path) -> Run:
@@ -213,9 +196,8 @@ def _flag(command: Sequence[str], name: str) -> list[Path]:
 
 def _defining_settings(identity: Identity, record: dict[str, Any]) -> dict[str, str]:
     # Without the defaults that a release added, its runs and earlier ones form one arm.
-    found = {
-        k: v for k, v in identity.settings.items() if not varies_freely(k) and v != ADDED.get(k)
-    }
+    settings = without_trackers(identity.settings)
+    found = {k: v for k, v in settings.items() if not varies_freely(k) and v != ADDED.get(k)}
     for kind, digests in ((MODULE, identity.code), (DATA, identity.data)):
         found |= {printable(kind + name): printable(mark[:12]) for name, mark in digests.items()}
     # config.gin holds only the last values, which the early steps did not use.

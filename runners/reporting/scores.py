@@ -112,6 +112,12 @@ class Result:
         return estimates.Estimate(*scales.normalise(self.task, known).tolist())
 
     @property
+    def atari5(self) -> float | None:
+        """The estimate of its median on Atari's 57, if it pools the five games that give one."""
+        means = {cell.task: float(cell.scores.mean()) for cell in self.cells}
+        return scales.atari5_median(means) if means.keys() >= scales.ATARI_5.keys() else None
+
+    @property
     def scored_by(self) -> str:
         return " and ".join(sorted({PHASES[cell.phase] for cell in self.cells}))
 

@@ -24,7 +24,7 @@ _NO_ESTIMATE = (None, None, None)
 def summary(results: Sequence[Result]) -> Table:
     header = (
         "arm,task,runs,iqm,iqm_low,iqm_high,mean,normalised_iqm,normalised_low,normalised_high,"
-        "step,scored_by,tasks,folder"
+        "step,scored_by,tasks,folder,atari5_median"
     )
     rows: list[list[Value]] = [
         [
@@ -38,6 +38,7 @@ def summary(results: Sequence[Result]) -> Table:
             result.scored_by,
             " ".join(cell.task for cell in result.cells),
             os.sep.join(os.path.commonprefix([run.name.split(os.sep) for run in result.runs])),
+            result.atari5,
         ]
         for result in results
     ]
@@ -66,7 +67,7 @@ def readable_summary(results: Sequence[Result]) -> Table:
     return Table(header, rows)
 
 
-def comparisons(compared: Sequence[Comparison]) -> Table:
+def comparisons(compared: Sequence[Comparison], answers: Sequence[Answer]) -> Table:
     header = (
         "task,first,second,probability,probability_low,probability_high,effect,effect_low,"
         "effect_high,verdict"
@@ -82,6 +83,11 @@ def comparisons(compared: Sequence[Comparison]) -> Table:
         ]
         for c in compared
     ]
+    for answer in answers:
+        asked = answer.question
+        task = asked.games[0] if len(asked.games) == 1 else POOLED
+        effect = _finite(answer.effect)
+        rows.append([task, asked.arm, asked.reference, *_NO_ESTIMATE, *effect, str(answer.verdict)])
     return Table(header.split(","), rows)
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from agents import stopwatch
 from agents.compiled.choice import for_training
 from agents.compiled.playing import Playing
 from agents.task import Stream
@@ -45,6 +46,7 @@ class CompiledLoop(TrainingLoop):
         while (left := runner.iteration_steps - progress.iteration_steps) > 0:
             self._between_steps()
             steps = min(left, runner.log_steps - progress.step % runner.log_steps)
+            stopwatch.switch("environments, acting, replay and updates, as one program")
             yield self._pool.advance(-(-steps // self._pool.size))
 
     def _make_evaluation(self, seed_path: tuple[int, ...], episodes: int, steps: int) -> Tally:

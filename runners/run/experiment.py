@@ -17,7 +17,7 @@ from agents.task import Task
 from replay.shares import is_share
 from runners.config.audit import Audit, config_text
 from runners.config.bindings import Config
-from runners.config.changes import FREE
+from runners.config.changes import FREE, without_trackers
 from runners.environments import conduct, interface, wrappers
 from runners.environments.adapter import Adapter
 from runners.environments.atari import AtariEnvironment
@@ -26,7 +26,9 @@ from runners.run.settings import Runner
 from runners.system import devices, machine, runtime
 
 
-def default_base_dir(gin_files: Sequence[str], config: Config, init_from: Path | None) -> Path:
+def default_base_dir(
+    gin_files: Sequence[str], config: Config, init_from: Path | None, init_part: str = "all"
+) -> Path:
     """runs/<config>-<hash>/<game>/seed<N>."""
 
     def safe(text: str) -> str:
@@ -34,7 +36,8 @@ def default_base_dir(gin_files: Sequence[str], config: Config, init_from: Path |
 
     digest = config.fingerprint
     if init_from is not None:  # else the run would land in the folder that it starts from
-        digest = hashlib.sha256(f"{digest}{init_from.resolve()!r}".encode()).hexdigest()
+        source = f"{init_from.resolve()!r}{init_part.removeprefix('all')}"
+        digest = hashlib.sha256(f"{digest}{source}".encode()).hexdigest()
     name = safe("+".join(Path(file).stem for file in gin_files))
     return Path(
         "runs", f"{name}-{digest[:8]}", safe(config.game), f"seed{config.value('Runner.seed')}"
@@ -67,9 +70,17 @@ class Experiment:
     obstacle: str | None = "no loop has been chosen"
 
     def __init__(
-        self, config: Config, eager: bool = False, owns_process: bool = True, strict: bool = True
+        self,
+        config: Config,
+        eager: bool = False,
+        owns_process: bool = True,
+        strict: bool = True,
+        pretrained: bool = False,
     ) -> None:
-        """`strict` is False for a stored run, which goes on as it began."""
+        """`strict` is False for a stored run, which goes on as it began.
+
+        `pretrained` says that the run starts from another's whole policy.
+        """
         self.config = config
         self.learned: wrappers.State = {}
         self._newness = conduct.Newness()
@@ -84,7 +95,7 @@ class Experiment:
         config.apply()
         try:
             self.runner = Runner()
-            self.task = self._describe_task(strict)
+            self.task = self._describe_task(strict, pretrained)
             with refusals.of_building(config):
                 self.agent = create_agent(self.task)
         except ConfigError as error:
@@ -112,7 +123,9 @@ class Experiment:
 
     @property
     def settings_digest(self) -> str:
-        fixed = sorted(item for item in self.settings.items() if item[0] not in FREE)
+        fixed = sorted(
+            item for item in without_trackers(self.settings).items() if item[0] not in FREE
+        )
         return hashlib.sha256(repr(fixed).encode()).hexdigest()
 
     @property
@@ -144,7 +157,7 @@ class Experiment:
         return EnvironmentPool(
             self.make_environment, size, (runner.seed, *seed_path), runner.max_steps_per_episode,
             runner.workers or self.threads, self.learned if frozen is None else frozen,
-            frozen is not None, runner.overlap and frozen is None,
+            frozen is not None, runner.overlap and frozen is None, runner.info_metrics,
         )  # fmt: skip
 
     def _start_runtime(self, eager: bool) -> list[str]:
@@ -154,7 +167,7 @@ class Experiment:
         except ConfigError as error:
             raise self.config.locate(error) from None
 
-    def _describe_task(self, strict: bool) -> Task:
+    def _describe_task(self, strict: bool, pretrained: bool) -> Task:
         env = self.make_environment()
         self.adapter = Adapter.of(env)
         self.interface = interface.describe(env, self.runner.create_environment_fn)
@@ -168,7 +181,7 @@ class Experiment:
                 f"Runner.flatten_observations = False needs Dict observations, and the game's are"
                 f" {parts!r:.80}. Remove that binding."
             )
-        runner = self.runner
+        runner, raw = self.runner, self.adapter.raw_observations
         return Task(
             self.adapter.observation_space,
             self.adapter.action_space,
@@ -184,6 +197,8 @@ class Experiment:
             planned_steps=runner.schedule_length * runner.iteration_steps,
             last_step=runner.num_iterations * runner.iteration_steps,
             strict=strict,
+            dict_space=raw if isinstance(raw, gymnasium.spaces.Dict) else None,
+            pretrained=pretrained and not runner.explore_anew,
         )
 
     def _warn_of_long_periods(self) -> None:

@@ -7,23 +7,25 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from agents import stopwatch
 from agents.errors import ConfigError, StateMismatch
 from runners.config.bindings import Config
 from runners.config.changes import Change, differences
 from runners.config.user_modules import Code
 from runners.run import loops, memory, provenance
+from runners.run.callbacks import Callback, Callbacks
 from runners.run.experiment import Experiment, default_base_dir
 from runners.run.identity import Identity, identify, stored_identity
-from runners.run.loop import Interrupted, TrainingLoop, Watcher
+from runners.run.loop import Interrupted, TrainingLoop
 from runners.run.offline import Dataset
 from runners.run.plots import plot_returns
 from runners.run.results import restore_files
-from runners.run.weights import load_weights
+from runners.run.weights import load_torso, load_weights
 from runners.storage import migrate
 from runners.storage.folder import RunFolder
 from runners.storage.logs import Logs
 from runners.system import devices, signals
-from runners.system.messages import note, say, warn, warnings_to
+from runners.system.messages import duration, note, say, warn, warnings_to
 
 
 @dataclass
@@ -36,33 +38,38 @@ class Request:
     seed: int | None = None
     base_dir: Path | None = None
     init_from: Path | None = None
+    init_part: str = "all"
     dry_run: bool = False
     eager: bool = False
     accept_changes: bool = False
     trust_code: bool = False
     command: Sequence[str] = ()
     check: Callable[[Identity], None] | None = None
+    callbacks: Sequence[Callback] = ()
 
 
-def train(request: Request, stops: Watcher | None = None, code: Code | None = None) -> int:
+def train(request: Request, code: Code | None = None) -> int:
     """Returns the exit status."""
     for folder in (request.base_dir, *(Path(file).parent for file in request.gin_files)):
         if folder and (folder / "run.json").is_file():
             migrate.admit_code(RunFolder(folder).record())
     code = code or Code(request.trust_code)
     config = Config(request.gin_files, request.gin_bindings, request.game, request.seed, code=code)
-    return train_config(config, request, stops)
+    return train_config(config, request)
 
 
-def train_config(config: Config, request: Request, stops: Watcher | None = None) -> int:
+def train_config(config: Config, request: Request) -> int:
     """The same, once the request's files and bindings have been read."""
     folder = RunFolder(
-        request.base_dir or default_base_dir(request.gin_files, config, request.init_from)
+        request.base_dir
+        or default_base_dir(request.gin_files, config, request.init_from, request.init_part)
     )
     record = None if request.dry_run else folder.record()
     record = record if _has_started(folder) else None
     goes_on = record is not None and _adopt(config, folder, request.accept_changes)
-    experiment = Experiment(config, request.eager, strict=not goes_on)
+    pretrained = _is_pretrained(config, request, record)
+    experiment = Experiment(config, request.eager, strict=not goes_on, pretrained=pretrained)
+    callbacks = Callbacks(folder, experiment.runner.callbacks, request.callbacks)
     loops.choose(experiment, request.eager)
     early: list[str] = []
     with warnings_to(early.append):
@@ -80,7 +87,7 @@ def train_config(config: Config, request: Request, stops: Watcher | None = None)
         return 0
     with folder.locked(), warnings_to(folder.keep_warning):
         if folder.record() and _has_started(folder):
-            return _resume(experiment, identity, folder, request.accept_changes, stops)
+            return _resume(experiment, identity, folder, request.accept_changes, callbacks)
         folder.write_record(provenance.new_record(experiment, identity, request.command) | origin)
         folder.write_config(experiment.config_text)
         folder.write_modules(experiment.modules)
@@ -88,7 +95,7 @@ def train_config(config: Config, request: Request, stops: Watcher | None = None)
             folder.keep_warning(message)
         loop = loops.make(experiment, folder)
         loop.start()
-        return _run(loop, folder, stops)
+        return _run(loop, folder, callbacks)
 
 
 def _adopt(config: Config, folder: RunFolder, accept_changes: bool) -> bool:
@@ -112,6 +119,18 @@ def _has_started(folder: RunFolder) -> bool:
     return bool(folder.checkpoints.numbered()) or Logs.exist_in(folder.path)
 
 
+def _is_pretrained(config: Config, request: Request, record: dict[str, Any] | None) -> bool:
+    """Whether the run began, or begins, from another's whole policy."""
+    if request.init_from is None and request.init_part != "all":
+        raise ConfigError("--init_part needs --init_from, which names the run to take it from.")
+    part = record.get("init_part") if record else request.init_from and request.init_part
+    # A gin file's schedule is for a new agent. One that is bound beside --init_from is meant.
+    meant = (b for b in config.history if b.where.startswith(("--gin_bindings", "bindings[")))
+    if part == "all" and (bound := [b for b in meant if b.parameter == "epsilon_fn"]):
+        config.bind("Runner.explore_anew", True, bound[0].where)
+    return part == "all"
+
+
 def _initialise(
     experiment: Experiment, request: Request, folder: RunFolder, record: dict[str, Any] | None
 ) -> dict[str, Any]:
@@ -123,12 +142,20 @@ def _initialise(
     source = RunFolder(request.init_from)
     source_id = source.require_record()["id"]
     step = source.progress().get("step")
-    if record is None:
+    part = request.init_part
+    if record is None and part == "torso":
+        load_torso(experiment, source)
+    elif record is None:
         load_weights(experiment, source, best=False)
-    elif record.get("init_from") != source_id:
+        if experiment.task.pretrained:
+            experiment.notes.append(
+                "The loaded policy acts from the first step, with the final epsilon. To explore as"
+                " a new run does, bind Runner.explore_anew = True."
+            )
+    elif (record.get("init_from"), record.get("init_part", "all")) != (source_id, part):
         raise ConfigError(
-            f"{folder.path} holds a run that did not start from {source.path}. Choose another"
-            " --base_dir, or leave --init_from out to resume it."
+            f"{folder.path} holds a run that did not start from {source.path}, with"
+            f" --init_part={part}. Choose another --base_dir, or leave both flags out to resume it."
         )
     elif step and record.get("init_from_step", step) != step and not request.accept_changes:
         raise ConfigError(
@@ -136,7 +163,7 @@ def _initialise(
             f" that run is now at step {step:,}. Choose another --base_dir to start from its new"
             " weights, or add --accept_changes to go on from the old ones."
         )
-    return {"init_from": source_id, "init_from_step": step}
+    return {"init_from": source_id, "init_from_step": step, "init_part": part}
 
 
 def _resume(
@@ -144,13 +171,14 @@ def _resume(
     identity: Identity,
     folder: RunFolder,
     accept: bool,
-    stops: Watcher | None,
+    callbacks: Callbacks,
 ) -> int:
     changes = provenance.check_changes(experiment, identity, folder, accept)
     saved = folder.checkpoints.read(None, warn)
     done, step = saved["progress"]["iteration"], saved["progress"]["step"]
     if done >= experiment.runner.num_iterations:
         restore_files(folder)
+        callbacks.close(finished=True)
         if differing := [*changes, *provenance.changed_source(folder.require_record())]:
             note(f"Its results are from before these changes: {_listed(dict.fromkeys(differing))}.")
         else:
@@ -175,7 +203,7 @@ def _resume(
     if experiment.config_text != former_config and step:
         loop.logs.text("config", step, experiment.config_text)
     (folder.path / "returns.png").unlink(missing_ok=True)
-    return _run(loop, folder, stops, f"resuming at step {step:,}, in iteration {done + 1}")
+    return _run(loop, folder, callbacks, f"resuming at step {step:,}, in iteration {done + 1}")
 
 
 def _record_changes(
@@ -206,7 +234,7 @@ def _tell(experiment: Experiment) -> None:
 
 
 def _run(
-    loop: TrainingLoop, folder: RunFolder, stops: Watcher | None, status: str = "a new run"
+    loop: TrainingLoop, folder: RunFolder, callbacks: Callbacks, status: str = "a new run"
 ) -> int:
     experiment, threads = loop.experiment, loop.experiment.threads
     device = f"{devices.device()}, since {devices.reason(experiment.runner.device)}"
@@ -221,14 +249,28 @@ def _run(
             f"Run folder   {folder.path} ({status})\n"
             f"TensorBoard  tensorboard --logdir {shlex.quote(str(folder.path))}"
         )
+        finished = False
         try:
             with contextlib.closing(loop):  # after an error too, since the process may live on
-                loop.run(received, stops)
+                loop.run(received, callbacks)
+            finished, spent = True, _time_spent()
         except Interrupted as interrupted:
             say(f"Saved at step {loop.progress.step:,}. The same command resumes the run.")
             return 128 + int(interrupted.args[0])
+        finally:
+            callbacks.close(finished)
         plot_returns(folder.path, experiment.task.name)
+    say(spent)
     early = loop.progress.iteration < experiment.runner.num_iterations
     ending = "Stopped by a callback" if early else "Finished"
     say(f"{ending} after {loop.progress.step:,} steps. The results are in {folder.path}.")
     return 0
+
+
+def _time_spent() -> str:
+    stopwatch.switch("")
+    total, parts = sum(stopwatch.seconds.values()), stopwatch.seconds.items()
+    shares = (
+        f"{part} {seconds / total:.0%}" for part, seconds in sorted(parts, key=lambda p: -p[1])
+    )
+    return f"Time         {duration(total)}: {'; '.join(shares)}"

@@ -9,14 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from agents.errors import ConfigError
+from agents.errors import ConfigError, RunError
 from agents.task import Actor, Stream
-from runners.config.syntax import Binding, references, render
 from runners.run.weights import load_policy
 from runners.storage import migrate
-from runners.storage.curves import Table, read_episodes, read_iterations
-from runners.storage.folder import RunFolder
-from runners.system.messages import note
+from runners.storage.curves import Series, Table, read_episodes, read_iterations, read_scalars
+from runners.storage.folder import RunFolder, find_runs
+from runners.system.messages import note, warn
 from runners.system.paths import user_path
 
 if TYPE_CHECKING:
@@ -58,8 +57,7 @@ class Run:
     @functools.cached_property
     def config(self) -> dict[str, Any]:
         """Every setting, such as `config['DQNAgent.gamma']`. A reference stays gin text."""
-        bindings = [s for s in self._folder.statements() if isinstance(s, Binding)]
-        return {b.key: render(b.value) if references(b.value) else b.value for b in bindings}
+        return self._folder.values()
 
     @property
     def config_text(self) -> str:
@@ -74,6 +72,18 @@ class Run:
     def iterations(self) -> Table:
         """The columns of `iterations.csv`."""
         return read_iterations(self.path)
+
+    @property
+    def metrics(self) -> dict[str, Series]:
+        """Each name of `metrics.csv`, with its `steps` and its `values`."""
+        return read_scalars(self.path)
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """One row of a table: the path, game and seed, the last iteration, and every setting."""
+        last = {name: column[-1].item() for name, column in self.iterations.items() if len(column)}
+        own = {"path": str(self.path), "game": self.info["game"], "seed": self.info["seed"]}
+        return own | last | self.config
 
     @functools.cached_property
     def experiment(self) -> "Experiment":
@@ -167,3 +177,17 @@ class Run:
 
         python_hooks.require_no_effect(self.experiment, self.environment)
         return Deterministic(agent)
+
+
+def load_all(folder: str | os.PathLike[str], best: bool, trust_code: bool) -> list[Run]:
+    runs = []
+    for path in find_runs(user_path(folder), set(), warn):
+        try:
+            run = Run(path, best, trust_code=trust_code)
+            run.iterations  # noqa: B018
+            runs.append(run)
+        except (ConfigError, RunError) as error:
+            warn(f"Skipped {path}: {error}")
+    if not runs:
+        raise ConfigError(f"There is no run under {folder}. Name a folder above some.")
+    return runs

@@ -3,32 +3,34 @@
 import contextlib
 import dataclasses
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from absl import logging
 
+from agents import stopwatch
 from agents.errors import NonFiniteError, StateMismatch
 from agents.task import Stream
 from replay import Segment
 from runners.environments import interface, wrappers
 from runners.environments.player import Episode, NonFiniteValue
 from runners.environments.pool import EnvironmentPool
+from runners.run.callbacks import Callbacks
 from runners.run.display import Display
 from runners.run.evaluation import Evaluation, Tally
 from runners.run.experiment import Experiment
 from runners.run.offline import Dataset
 from runners.run.stepping import catch_up, train_step
+from runners.run.weights import torso_places
 from runners.storage.folder import RunFolder
-from runners.storage.logs import Logs
+from runners.storage.logs import EPISODE_COUNT, Logs
 from runners.system import global_generators
 from runners.system.messages import warn
 
 _RECENT_EPISODES = 20
 _HOUSEKEEPING_SECONDS = 0.25
-Watcher = Callable[[dict[str, Any], Experiment], bool]
-"""Takes each iteration's row, and says whether to stop."""
+_UPKEEP = "logs and checkpoints"
 
 
 class Interrupted(Exception):
@@ -71,6 +73,7 @@ class TrainingLoop:
         self._learned_at_best: wrappers.State = {}
         self._variant_at_best: dict[str, Any] | None = None
         self._signals: Sequence[int] = ()
+        self._torso = torso_places(self._agent.policy_network)
         self._warned = len(self._agent.notes)
         self._clock = self._saved_at = time.monotonic()
 
@@ -120,8 +123,10 @@ class TrainingLoop:
         global_generators.set_state(run["global_generators"])
         self.logs.open(self._folder.path, saved["logs"])
 
-    def run(self, signals: Sequence[int] = (), stops: Watcher | None = None) -> None:
-        """Trains to the last iteration, or until `stops`. Raises `Interrupted` on a signal."""
+    def run(self, signals: Sequence[int] = (), callbacks: Callbacks | None = None) -> None:
+        """Trains to the last iteration, or a callback's stop. Raises `Interrupted` on a signal."""
+        stopwatch.switch(_UPKEEP)
+        stopwatch.seconds.clear()
         self._signals = signals
         self._clock = self._saved_at = time.monotonic()
         self._display = Display(self._runner.num_iterations, self.progress.step, self._fraction())
@@ -129,15 +134,18 @@ class TrainingLoop:
             while self.progress.iteration < self._runner.num_iterations:
                 if self._evaluation is None:
                     self._train()
+                    stopwatch.switch("evaluation")
                     self._evaluation = self._new_evaluation()
                     if self._evaluation is not None:
                         self._evaluation.pool.reset()
                 while self._evaluation is not None and not self._evaluation.done:
                     self._between_steps()
+                    stopwatch.switch("evaluation")
                     self._evaluation.step()
+                stopwatch.switch(_UPKEEP)
                 row = self._end_iteration()
                 self.save()
-                if stops is not None and stops(row, self.experiment):
+                if callbacks and callbacks.stop(self.logs.means | row, self._agent):
                     self.save()  # with whatever it has changed
                     return
                 self._count_time(training=False)
@@ -154,6 +162,7 @@ class TrainingLoop:
         parts = {
             "progress": dataclasses.asdict(self.progress),
             "policy": self._policy_weights(),
+            "torso": self._torso,
             "best": best and Segment(f"best-{self.progress.best_iteration}", lambda: best),
             "wrappers": {"latest": self._pool.learned(), "best": self._learned_at_best},
             "variant": {
@@ -185,6 +194,7 @@ class TrainingLoop:
     def _train(self) -> None:
         agent, progress = self._agent, self.progress
         for steps, ended in self._steps():
+            stopwatch.switch(_UPKEEP)
             for step, episode in ended:
                 self._record(episode, progress.step + step)
             progress.step += steps
@@ -203,7 +213,11 @@ class TrainingLoop:
         progress.iteration_reward += total
         progress.recent_returns = [*progress.recent_returns, total][-_RECENT_EPISODES:]
         self.logs.episode("train", progress.iteration, step, total, episode.length)
-        self.logs.summaries(step, {"Train/EpisodeReturn": total})
+        self.logs.summaries(
+            step,
+            {"Train/EpisodeReturn": total}
+            | {f"Train/{key}": value for key, value in episode.info.items()},
+        )
 
     def _new_evaluation(self) -> Tally | None:
         episodes, steps = self._runner.evaluation_episodes, self._runner.evaluation_steps
@@ -227,7 +241,7 @@ class TrainingLoop:
             self.logs.summaries(progress.step, {"Eval/QMinusReturn": gap})
             self._evaluation.pool.close()
             self._evaluation = None
-        for _, total, length in episodes:
+        for _, total, length, _ in episodes:
             self.logs.episode("eval", progress.iteration, progress.step, total, length)
         train_return = _mean(progress.iteration_reward, progress.iteration_episodes)
         eval_return = _mean(sum(episode.total_reward for episode in episodes), len(episodes))
@@ -249,11 +263,15 @@ class TrainingLoop:
         self.logs.summaries(
             progress.step,
             {
-                "Train/NumEpisodes": progress.iteration_episodes,
+                EPISODE_COUNT: progress.iteration_episodes,
                 "Train/AverageReturns": train_return,
                 "Train/AverageStepsPerSecond": speed,
                 "Eval/NumEpisodes": len(episodes) or None,
                 "Eval/AverageReturns": eval_return,
+                **{
+                    f"Eval/{key}": _mean(sum(each.info[key] for each in episodes), len(episodes))
+                    for key in self._runner.info_metrics
+                },
             },
         )
         self._pass_on_warnings()
@@ -275,6 +293,7 @@ class TrainingLoop:
 
     def _between_steps(self) -> None:
         """Everything that depends on the clock. None of it changes a result."""
+        stopwatch.switch(_UPKEEP)
         now = time.monotonic()
         due = now - self._saved_at >= self._runner.checkpoint_seconds
         if self._signals:

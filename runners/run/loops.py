@@ -5,7 +5,7 @@ from runners.run.experiment import Experiment
 from runners.run.loop import TrainingLoop
 from runners.storage.folder import RunFolder
 
-_PYTHON_ONLY = ("action_mask", "dataset", "overlap")
+_PYTHON_ONLY = ("action_mask", "dataset", "overlap", "info_metrics")
 
 
 def choose(experiment: Experiment, eager: bool = False) -> None:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from agents import stopwatch
 from agents.compiled.playing import Plan, Playing, padded
 from agents.graph import internals, sharing
 from agents.graph.compiled import Compiled
@@ -149,11 +150,15 @@ class Program:
     def _call(self, plan: Plan, draws: np.ndarray) -> Any:
         arguments, settings = (plan, draws, self._game), self.playing.settings()
         arrays = [np.asarray(each) for each in tf.nest.flatten(arguments)]
+        part = None
         if self._launch is None or settings != self._settings:
+            part = stopwatch.switch("compiling")  # which XLA does in the first call
             self._launch, self._settings = self._compiled(arguments, arrays), settings
         self.playing.agent._tracer.freezer.verify()
         Compiled.calls += 1
         self._game, results = tf.nest.pack_sequence_as(self._results, self._launch(arrays))
+        if part is not None:
+            stopwatch.switch(part)
         return results
 
     def _compiled(self, arguments: Any, arrays: list[np.ndarray]) -> internals.Launcher:

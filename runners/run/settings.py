@@ -10,6 +10,7 @@ from annotated_types import Interval
 
 from agents.settings import MAX_ENVS, Changeable, Count, Positive, PositiveInt
 from runners.environments import create_atari_environment
+from runners.run.callbacks import Callback
 from runners.system import devices
 
 _Processes = Annotated[int, Interval(ge=1, le=1024)]
@@ -47,6 +48,10 @@ class Runner:
       transfer: whether a dataset, or the weights of `--init_from`, may come from a game that has
         the same spaces and differs otherwise.
       data_files: files or folders that the user's code reads. Other contents make another run.
+      info_metrics: keys of an episode's last `info`, logged as `Train/<key>` and `Eval/<key>`.
+      callbacks: each gets an iteration's row and the agent. If one returns True, the run stops.
+      explore_anew: whether a run that starts from another's whole policy still explores as a new
+        one does, from an epsilon of 1 and with a random warm-up.
     """
 
     create_environment_fn: Callable[..., gymnasium.Env] = create_atari_environment
@@ -73,6 +78,9 @@ class Runner:
     data_files: Sequence[str] = ()
     schedule_iterations: Changeable[PositiveInt | None] = None
     loop: Literal["auto", "compiled", "python"] = "auto"
+    info_metrics: Changeable[Sequence[str]] = ()
+    callbacks: Changeable[Sequence[Callback]] = ()
+    explore_anew: bool = False
 
     @property
     def iteration_steps(self) -> int:

@@ -1,6 +1,7 @@
 """Loads a run's policy weights into an agent."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 from agents.errors import ConfigError
 from runners.environments import interface
@@ -42,16 +43,51 @@ def load_weights(experiment: "Experiment", folder: RunFolder, best: bool) -> Non
         weights = list(saved["best"].arrays().values())
     elif best:
         note("No iteration has a score yet, so the latest policy stands in for the best.")
-    theirs = [weight.shape for weight in weights]
-    ours = [tuple(weight.shape) for weight in agent.policy_network.weights]
+    _require_shapes(weights, agent.policy_network.weights, folder)
+    agent.load_policy(weights)
+
+
+def torso_places(network: Any) -> list[int] | None:
+    """Where the torso's weights lie among the network's, if that says where its torso ends."""
+    from networks import torso_of
+
+    if not hasattr(network, "features"):
+        return None
+    places = {id(weight): place for place, weight in enumerate(network.weights)}
+    return [places[id(weight)] for weight in torso_of(network).weights]
+
+
+def load_torso(experiment: "Experiment", folder: RunFolder) -> None:
+    """The latest torso, under this agent's own new head. The actions may be any."""
+    network = experiment.agent.policy_network
+    saved = folder.checkpoints.read(["policy", "torso", "wrappers", "interface"], warn)
+    ours = torso_places(network)
+    theirs = saved.get("torso", range(len(ours or ())))  # in formats 1 and 2, it came first
+    if ours is None or theirs is None:
+        raise ConfigError(
+            "--init_part=torso needs both networks to say where their torsos end. Use @q_network"
+            " or @actor_critic_network, or set `network.features` to the torso's output."
+        )
+    if "interface" in saved:
+        actions: Any = {"actions": experiment.interface["actions"]}
+        _require_fit(saved["interface"] | actions, experiment, folder)
+    experiment.learned = saved.get("wrappers", {}).get("latest", {})
+    torso = [saved["policy"][place] for place in theirs if place < len(saved["policy"])]
+    _require_shapes(torso, [network.weights[place] for place in ours], folder)
+    taken = dict(zip(ours, torso, strict=True))
+    experiment.agent.load_policy([taken.get(i, own) for i, own in enumerate(network.get_weights())])
+
+
+def _require_shapes(stored: Sequence[Any], weights: Sequence[Any], folder: RunFolder) -> None:
+    theirs, ours = ([tuple(each.shape) for each in side] for side in (stored, weights))
     if theirs != ours:
         different = [(a, b) for a, b in zip(theirs, ours, strict=False) if a != b]
         there, here = different[0] if different else (f"{len(theirs)} arrays", len(ours))
         raise ConfigError(
             f"The weights in {folder.path} do not fit this network: they have {there} where it has"
             f" {here}. Use the network of {folder.config_path}, and a game with the same spaces."
+            " With --init_part=torso, the head and the actions may differ."
         )
-    agent.load_policy(weights)
 
 
 def _require_fit(theirs: interface.Interface, experiment: "Experiment", folder: RunFolder) -> None:

@@ -84,3 +84,19 @@ PUBLISHED = ATARI | MINATAR
 def normalise(game: str, scores: np.ndarray) -> np.ndarray:
     zero, one = PUBLISHED[game]
     return (scores - zero) / (one - zero)
+
+
+# The games and weights of Aitchison, Sweetser and Hutter (2023).
+ATARI_5 = {
+    "BattleZone": 0.3820,
+    "DoubleDunk": 0.0679,
+    "NameThisGame": 0.3108,
+    "Phoenix": 0.1241,
+    "Qbert": 0.0805,
+}
+
+
+def atari5_median(returns: dict[str, float]) -> float:
+    """Estimates the median human-normalised score on all 57 games, where 1 is the human's."""
+    percents = np.array([100 * normalise(game, np.array(returns[game])) for game in ATARI_5])
+    return float(10 ** (np.log10(1 + percents.clip(0)) @ list(ATARI_5.values())) - 1) / 100

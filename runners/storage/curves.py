@@ -7,9 +7,12 @@ no sound checkpoint is read from its files.
 import collections
 import contextlib
 import csv
+import io
 import struct
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 from google.protobuf.message import DecodeError
@@ -20,7 +23,7 @@ from replay.segments import Segment
 from runners.storage.checkpoints import CheckpointStore
 
 EVENTS = "events.out.tfevents.*.gimlet"
-EPISODE_COLUMNS = {"phase": str, "iteration": int, "step": int, "return": float, "length": int}
+EPISODE_COLUMNS = {"phase": "U5", "iteration": int, "step": int, "return": float, "length": int}
 ITERATION_COLUMNS = {
     "iteration": int,
     "step": int,
@@ -34,6 +37,20 @@ ITERATION_COLUMNS = {
 
 Table = dict[str, np.ndarray]
 """Columns by name, as `pandas.DataFrame` takes them. An empty cell is NaN."""
+
+
+class Point(NamedTuple):
+    """One of TensorBoard's scalars."""
+
+    step: int
+    name: str
+    value: float
+    time: float
+
+
+class Series(NamedTuple):
+    steps: np.ndarray
+    values: np.ndarray
 
 
 def joined(segments: Sequence[Segment]) -> bytes:
@@ -52,20 +69,24 @@ def _saved(folder: Path, log: str) -> bytes | None:
             return None
 
 
-def _read(path: Path, columns: dict[str, type]) -> Table:
+def _read(path: Path, columns: dict[str, Any]) -> Table:
     try:
-        text = (_saved(path.parent, path.stem) or path.read_bytes()).decode("utf-8-sig")
-        lines = text[: text.rfind("\n") + 1].splitlines()  # a running process may be in mid-line
-        header, *rows = (row for row in csv.reader(lines) if row)
-        positions = {name: header.index(name) for name in columns}
-        return {
-            name: np.array([kind(row[positions[name]] or "nan") for row in rows], kind)
-            for name, kind in columns.items()
-        }
-    except (OSError, ValueError, IndexError, OverflowError, csv.Error) as error:
+        data = _saved(path.parent, path.stem) or path.read_bytes()
+        data = data[: data.rfind(b"\n") + 1]  # a running process may be in mid-line
+        lines = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig")
+        header = next(filter(None, csv.reader(lines)), [])
+        places = {header.index(name): kind for name, kind in columns.items()}
+        floats = {i: lambda cell: float(cell or "nan") for i in places if places[i] is float}
+        with warnings.catch_warnings(action="ignore"):  # of a log that has no row yet
+            rows = np.loadtxt(
+                lines, list(columns.items()), None, ",", floats, usecols=list(places), ndmin=1,
+                quotechar='"',
+            )  # fmt: skip
+    except (OSError, ValueError, csv.Error) as error:
         raise RunError(
             f"{path} is missing or damaged ({error}), and no checkpoint holds a sound copy."
         ) from None
+    return {name: rows[name] for name in columns}
 
 
 def read_episodes(folder: Path) -> Table:
@@ -76,18 +97,27 @@ def read_iterations(folder: Path) -> Table:
     return _read(folder / "iterations.csv", ITERATION_COLUMNS)
 
 
-def read_scalars(folder: Path) -> dict[str, np.ndarray]:
-    """TensorBoard's points by tag, as rows of step and value. Its own reader imports TensorFlow."""
-    points = collections.defaultdict(list)
-    data, start = _saved(folder, "events"), 0
-    if data is None:
-        data = b"".join(path.read_bytes() for path in sorted(folder.glob(EVENTS))[-1:])
+def read_events(folder: Path) -> bytes:
+    files = sorted(folder.glob(EVENTS))[-1:]
+    return _saved(folder, "events") or b"".join(path.read_bytes() for path in files)
+
+
+def scalars_in(events: bytes) -> Iterator[Point]:
+    """TensorBoard's own reader would import TensorFlow."""
+    start = 0
     with contextlib.suppress(struct.error, DecodeError):  # at the end, or in mid-record
         while True:  # a length, a checksum, an event and a checksum
-            (size,) = struct.unpack_from("<Q", data, start)
-            event = event_pb2.Event.FromString(data[start + 12 : start + 12 + size])
+            (size,) = struct.unpack_from("<Q", events, start)
+            event = event_pb2.Event.FromString(events[start + 12 : start + 12 + size])
             for value in event.summary.value:
                 if value.HasField("simple_value"):
-                    points[value.tag].append((event.step, value.simple_value))
+                    yield Point(event.step, value.tag, value.simple_value, event.wall_time)
             start += size + 16
-    return {tag: np.array(rows) for tag, rows in points.items()}
+
+
+def read_scalars(folder: Path) -> dict[str, Series]:
+    columns: dict[str, Any] = collections.defaultdict(lambda: ([], []))
+    for step, name, value, _ in scalars_in(read_events(folder)):
+        columns[name][0].append(step)
+        columns[name][1].append(value)
+    return {name: Series(*map(np.array, both)) for name, both in columns.items()}

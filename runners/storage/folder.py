@@ -6,14 +6,14 @@ import fcntl
 import hashlib
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 from agents.errors import ConfigError, RunError
 from runners.config import trust
 from runners.config.files import read_statements
-from runners.config.syntax import Binding, Statement, parse, render
+from runners.config.syntax import Binding, Statement, parse, references, render
 from runners.config.user_modules import SNAPSHOT_FOLDER
 from runners.storage import migrate
 from runners.storage.checkpoints import CheckpointStore
@@ -47,6 +47,23 @@ def busy(folder: Path) -> ConfigError:
         f"Another process is training in {folder}. Wait for it or stop it, or choose another"
         " --base_dir."
     )
+
+
+def find_runs(folder: Path, seen: set[str], tell: Callable[[str], object]) -> Iterator[Path]:
+    """Follows links, and enters no folder twice. `tell` hears of those that cannot be read."""
+
+    def unreadable(error: OSError) -> None:
+        tell(f"Skipped {error.filename}: {error.strerror}.")
+
+    for here, below, files in os.walk(folder, onerror=unreadable, followlinks=True):
+        if (real := os.path.realpath(here)) in seen:
+            below.clear()
+            continue
+        seen.add(real)
+        below.sort()
+        if {"run.json", "iterations.csv", "episodes.csv"} & set(files):
+            below[:] = [name for name in below if name not in ("checkpoints", SNAPSHOT_FOLDER)]
+            yield Path(here)
 
 
 class RunFolder:
@@ -117,6 +134,11 @@ class RunFolder:
         bindings = (each for each in self.statements() if isinstance(each, Binding))
         return migrate.settings(self.require_record(), {b.key: render(b.value) for b in bindings})
 
+    def values(self) -> dict[str, Any]:
+        """Python values by key. A reference stays gin text."""
+        bindings = (each for each in self.statements() if isinstance(each, Binding))
+        return {b.key: render(b.value) if references(b.value) else b.value for b in bindings}
+
     def warnings(self) -> list[str]:
         """All that were given while the run trained, each once."""
         return list(self.require_record().get("warnings", []))
@@ -141,6 +163,10 @@ class RunFolder:
         """Whether the run has done all the iterations that its settings ask for."""
         done = self.iterations_done()
         return done > 0 and done >= int(self.settings()["Runner.num_iterations"])
+
+    def was_stopped(self) -> bool:
+        """Whether one of `Runner.callbacks` has ended the run where it stands."""
+        return (self.record() or {}).get("stopped_after") == self.iterations_done()
 
     def write_record(self, record: dict[str, Any]) -> None:
         text = json.dumps({"format_version": FORMAT_VERSION} | record, indent=2) + "\n"

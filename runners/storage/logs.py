@@ -1,11 +1,16 @@
 """The CSV files and the TensorBoard events.
 
-All three only grow. They live in memory, and each checkpoint holds them as they stood. The files
+All only grow. They live in memory, and each checkpoint holds them as they stood. The files
 are copies that are never read back, so no point is doubled or missing, whatever happens to them.
+`metrics.csv` is the events' scalars again, so no checkpoint needs it.
 """
 
+import collections
 import contextlib
+import csv
+import itertools
 import os
+import re
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
@@ -17,10 +22,15 @@ from tensorboard.compat.proto import event_pb2, summary_pb2, tensor_pb2, types_p
 from tensorboard.summary.writer.record_writer import RecordWriter
 
 from replay.segments import Arrays, Segment, spans
-from runners.storage.curves import EPISODE_COLUMNS, EVENTS, ITERATION_COLUMNS, joined
+from runners.storage.curves import EPISODE_COLUMNS, EVENTS, ITERATION_COLUMNS, joined, scalars_in
 from runners.storage.files import PARTIAL, ensure_contents
+from runners.system.messages import note
+from runners.system.text import inert
 
+EPISODE_COUNT = "Train/NumEpisodes"
+"""It is among an iteration's last scalars."""
 _SEGMENT_BYTES = 2**20
+_METRICS_HEADER = b"step,name,value\n"
 
 
 class _Log:
@@ -32,12 +42,16 @@ class _Log:
         self._path: Path | None = None
         self._shown = 0
 
-    def write(self, data: bytes) -> None:
-        self._data += data
+    def write(self, data: bytes | str) -> None:
+        self._data += data.encode(errors="replace") if isinstance(data, str) else data
+
+    def show_in(self, path: Path) -> None:
+        self._path = path
+        self._show_all()
 
     def open(self, path: Path, saved: bytes) -> None:
-        self._path, self._data = path, bytearray(saved)
-        self._show_all()
+        self._data = bytearray(saved)
+        self.show_in(path)
 
     def flush(self) -> None:
         if self._path is None or self._shown == len(self._data):
@@ -82,12 +96,23 @@ def _histogram(values: np.ndarray) -> Any:
     }
 
 
+def _set_aside_if_foreign(path: Path) -> None:
+    """Formats 1 and 2 left this name free, so a user's callback may have taken it."""
+    if path.is_file():
+        with open(path, "rb") as file:
+            columns = re.findall(rb"\w+", file.readline(200))
+        if columns != _METRICS_HEADER.strip().split(b","):
+            aside = path.rename(path.with_stem(f"metrics-{time.time():.0f}"))
+            note(f"{path} was not Gimlet's, and is now {aside.name}.")
+
+
 class Logs:
     """Starts out as empty logs in memory. `open` ties them to the files of a run folder."""
 
     def __init__(self) -> None:
         self._files = {name: _Log(name) for name in ("episodes", "iterations", "events")}
         self._records = RecordWriter(self._files["events"])
+        self._start_metrics()
         self._row("episodes", EPISODE_COLUMNS)
         self._row("iterations", ITERATION_COLUMNS)
         self._event(file_version="brain.Event:2")
@@ -107,16 +132,23 @@ class Logs:
         for stale in (*old, *folder.glob(EVENTS + PARTIAL)):
             stale.unlink()
         self._files["events"].open(path, events)
+        self._start_metrics()
+        for _, event in itertools.groupby(scalars_in(events), lambda p: (p.step, p.time)):
+            points = list(event)
+            self._scalars(points[0].step, [(point.name, point.value) for point in points])
+        _set_aside_if_foreign(folder / "metrics.csv")
+        self._metrics.show_in(folder / "metrics.csv")
 
     def get_state(self) -> dict[str, list[Segment]]:
+        self._metrics.flush()
         return {name: file.segments() for name, file in self._files.items()}
 
     def flush(self) -> None:
-        for file in self._files.values():
+        for file in (*self._files.values(), self._metrics):
             file.flush()
 
     def close(self) -> None:
-        for file in self._files.values():
+        for file in (*self._files.values(), self._metrics):
             file.close()
 
     def episode(self, phase: str, iteration: int, step: int, total: float, length: int) -> None:
@@ -135,7 +167,10 @@ class Logs:
             if value is not None
         ]
         if entries:
-            self._event(step=step, summary=summary_pb2.Summary(value=entries))
+            summary = summary_pb2.Summary(value=entries)
+            self._event(step=step, summary=summary)
+            scalars = (each for each in summary.value if each.HasField("simple_value"))
+            self._scalars(step, [(each.tag, each.simple_value) for each in scalars])
 
     def text(self, tag: str, step: int, text: str) -> None:
         # Indented, TensorBoard's Markdown shows it as it is.
@@ -143,6 +178,23 @@ class Logs:
         tensor = tensor_pb2.TensorProto(dtype=types_pb2.DT_STRING, string_val=[block.encode()])
         entry = {"tag": tag, "tensor": tensor, "metadata": {"plugin_data": {"plugin_name": "text"}}}
         self._event(step=step, summary=summary_pb2.Summary(value=[entry]))
+
+    def _start_metrics(self) -> None:
+        self._metrics = _Log("metrics")
+        self._metrics.write(_METRICS_HEADER)
+        self._metric_rows = csv.writer(self._metrics, lineterminator="\n")
+        self._totals: dict[str, list[float]] = collections.defaultdict(lambda: [0.0, 0])
+        self.means: dict[str, float] = {}
+        """Of each name's points in the latest whole iteration."""
+
+    def _scalars(self, step: int, scalars: Sequence[tuple[str, float]]) -> None:
+        for name, value in scalars:
+            self._metric_rows.writerow((step, inert(name), np.float32(value)))
+            self._totals[name][0] += value
+            self._totals[name][1] += 1
+        if EPISODE_COUNT in self._totals:
+            self.means = {name: total / count for name, (total, count) in self._totals.items()}
+            self._totals.clear()
 
     def _row(self, name: str, cells: Iterable[Any]) -> None:
         line = ",".join("" if cell is None else str(cell) for cell in cells)

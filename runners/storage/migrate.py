@@ -39,11 +39,14 @@ ADDED = {
     "Images.channels": "None",
     "Images.pixel_max": "None",
     "Runner.action_mask": "None",
+    "Runner.callbacks": "[]",
     "Runner.data_files": "[]",
     "Runner.dataset": "None",
     "Runner.device": "'auto'",
     "Runner.diagnostics": "False",
+    "Runner.explore_anew": "False",
     "Runner.flatten_observations": "True",
+    "Runner.info_metrics": "[]",
     "Runner.loop": "'python'",
     "Runner.overlap": "False",
     "Runner.schedule_iterations": "None",
@@ -223,7 +226,7 @@ def agent_state(saved: dict[str, Any], today: dict[str, Any], agent: Any) -> dic
 
 
 _NEW = """
-    _env_memory _more_targets _precision _rows _tracer chances_of_longer encoder_share
+    _env_memory _episodes _more_targets _precision _rows _tracer chances_of_longer encoder_share
     encoder_weights first_update gradient_steps noise_in_evaluation reward_scale training_mode
 """.split()  # noqa: SIM905
 """The attributes that the shipped agents have gained."""

@@ -1,6 +1,8 @@
 """Seeds and saves `random` and `np.random`, for users' code that draws from them."""
 
+import contextlib
 import random
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -24,3 +26,13 @@ def set_state(state: dict[str, Any]) -> None:
     python = state["python"]
     random.setstate((python["version"], tuple(python["words"].tolist()), python["spare"]))
     np.random.set_state(state["numpy"])
+
+
+@contextlib.contextmanager
+def kept() -> Iterator[None]:
+    """What is drawn within this leaves them as they were."""
+    state = get_state()
+    try:
+        yield
+    finally:
+        set_state(state)

@@ -1,4 +1,4 @@
-"""Text files, as any editor saves them."""
+"""Text files, as any editor saves them, and as a spreadsheet opens them."""
 
 import ftfy
 
@@ -9,3 +9,8 @@ def decode(data: bytes) -> str:
     if "\0" in text:
         raise UnicodeError("it holds NUL characters")
     return text.replace("\ufeff", "").rstrip("\x1a")
+
+
+def inert(cell: str) -> str:
+    """A cell of a CSV file that no spreadsheet runs as a formula."""
+    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell

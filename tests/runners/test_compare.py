@@ -5,6 +5,8 @@ import json
 import signal
 from functools import partial
 
+import nbclient
+import nbformat
 import pytest
 
 from tests.launching import ROOT, until
@@ -189,3 +191,36 @@ def test_a_crippled_arm_is_worse_and_a_renamed_one_is_not(compare, start, work):
     assert len(claims) == 3
     assert set(claims) <= set(again.splitlines())
     assert "beats" not in again
+
+
+def test_a_callbacks_stop_ends_a_sweeps_cell_and_is_refused_in_a_comparison(start, compare, work):
+    (work / "stop.py").write_text(
+        "import gin\n@gin.configurable\ndef stop(row, agent): return True"
+    )
+    (work / "stop.gin").write_text("import stop\nRunner.callbacks = [@stop]\n")
+    for _ in range(2):
+        start("--configs=tiny.gin+stop.gin", "--base_dir=swept").finish(0)
+        (log,) = work.glob("swept/*/*/seed0/iterations.csv")
+        assert len(log.read_text().splitlines()) == 2
+    _, err = compare("--configs=tiny.gin,tiny.gin+stop.gin", "--max_seeds=1").finish(2)
+    assert "A callback has stopped tiny+stop" in err
+
+
+@pytest.mark.slow
+def test_a_notebook_gets_the_verdicts_and_shows_them(work):
+    source = """
+import runners
+arms = {"DQN": "tiny.gin", "Ours": ["tiny.gin", "variants/fb.gin"]}
+(found,) = runners.run_comparison(arms, base_dir="out", bindings={"FBAgent.k": 3}, max_seeds=1)
+assert found[:3] == ("Ours", "undecided", 1)
+try:
+    runners.run_comparison(["tiny.gin", "none.gin"], base_dir="out")
+except runners.ConfigError as error:
+    print("refused:", error)
+"""
+    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(source)])
+    nbclient.NotebookClient(notebook, resources={"metadata": {"path": str(work)}}).execute()
+    outputs = notebook.cells[0].outputs
+    (page,) = (each.data["text/html"] for each in outputs if "data" in each)
+    assert "“Ours” against “DQN” is undecided" in page and page.count("<img") == 2
+    assert "refused:" in outputs[-1].text and "none.gin" in outputs[-1].text

@@ -77,7 +77,8 @@ def test_the_page_fetches_nothing(out):
 
 def test_names_stay_text_in_figures_and_their_paths(out):
     names = ["curves-Pong", "curves-_x_Maze-v0", "scores-_x_Maze-v0", "scores-all"]
-    assert sorted(path.stem for path in (out / "figures").iterdir()) == names
+    names += ["column-Pong", "column-_x_Maze-v0"]
+    assert sorted(path.stem for path in (out / "figures").iterdir()) == sorted(names)
 
     def texts(name):
         return set(ElementTree.parse(out / f"figures/{name}.svg").getroot().itertext())
@@ -93,9 +94,7 @@ def test_names_stay_text_in_markdown_and_latex(out):
         r"{[}a\_b\textbar{}\textless{}c\textgreater{}\&\textbackslash{}\%\textbackslash{}n \\"
     )
     assert "| &lt;b&gt;=1+1 | Pong | 32 | 4.75 (" in (out / "summary.md").read_text()
-    assert (
-        r"\textless{}b\textgreater{}=1+1 & Pong & 32 & 4.75 (" in (out / "summary.tex").read_text()
-    )
+    assert r"\textless{}b\textgreater{}=1+1 & 32" in (out / "summary.tex").read_text()
 
 
 @pytest.mark.skipif(not BROWSER, reason="needs Chromium or Chrome on PATH")
@@ -122,7 +121,7 @@ def test_a_second_report_removes_only_the_first_ones_figures(tmp_path):
     (figures / "curves-mine.svg").touch()
     assert report.main([str(run), f"--out={tmp_path}/out", "--figures=pdf"]) == 0
     expected = ["curves-CartPole-v1.pdf", "curves-mine.svg", "scores-CartPole-v1.pdf"]
-    assert sorted(os.listdir(figures)) == expected
+    assert sorted(os.listdir(figures)) == ["column-CartPole-v1.pdf", *expected]
 
 
 @pytest.mark.parametrize(

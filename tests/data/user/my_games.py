@@ -101,3 +101,21 @@ class Careful(agents.DQNAgent):
         if turn.training or self.always:
             return np.where(turn.observations[:, 2] > self.angle, 1 - actions, actions)
         return actions
+
+
+class Dials(gymnasium.Env):
+    """One step. Each dial pays 1 at its own setting: -1 for the first, and 7 for the second."""
+
+    observation_space = gymnasium.spaces.Box(0, 1, (2,))
+    action_space = gymnasium.spaces.MultiDiscrete([2, 3], start=[-1, 5])
+
+    def reset(self, *, seed=None, options=None):
+        return np.ones(2, np.float32), {}
+
+    def step(self, action):
+        assert action in self.action_space
+        right = int(np.sum(action == [-1, 7]))
+        return np.ones(2, np.float32), float(right), True, False, {"is_success": right == 2}
+
+
+gymnasium.register("Dials-v0", Dials)

@@ -2,11 +2,11 @@
 
 import pytest
 
-from agents import EvolutionAgent
-from runners.checking import suite
+from agents import DQNAgent, EvolutionAgent
+from runners.checking import learning, suite
 from runners.config.bindings import Config
 from tests.processes import ROOT, Command
-from tests.support import USER, assert_refused, snapshot
+from tests.support import USER, assert_refused, linear_agent, snapshot
 
 
 def check(config, *bindings, cwd=USER):
@@ -103,3 +103,13 @@ def test_a_broken_variant_fails(name, check, capsys):
 
 def test_a_mistake_in_the_config_is_refused_as_in_training():
     assert_refused(check("cartpole.gin", "FBAgent.k = 3"), "nothing in this run uses FBAgent.k")
+
+
+@pytest.mark.parametrize(("hall", "status"), [(0.9, "ok"), (0.5, "FAILED")])
+def test_a_discount_that_a_hook_has_set_is_the_one_to_learn(hall, status, monkeypatch):
+    values = [0.2, 0.8, 1, 1, hall, 3.0]  # the endless reward is on its way to 5
+    monkeypatch.setattr(learning, "_value", lambda agent, room: values[room])
+    monkeypatch.setattr(learning, "_action", lambda agent: None)
+    outcomes = learning.judge_house(linear_agent(DQNAgent, [0, 0], [0, 0], gamma=0.9))
+    assert list(outcomes.values())[-1].status == status
+    assert status == "ok" or "a hook has set self.gamma" in outcomes[learning.DISCOUNT].detail

@@ -7,6 +7,7 @@ from gymnasium import spaces
 
 from agents import ConfigError, Task
 from runners.environments import create_gym_environment
+from runners.environments.conduct import Newness
 from runners.environments.player import Player
 from tests.support import assert_refused, build, train
 
@@ -105,3 +106,8 @@ def test_one_object_for_every_environment_is_refused():
     experiment = build("ppo.gin", "import my_games", "Runner.create_environment_fn = @one_object")
     with pytest.raises(ConfigError, match="the same Doors object twice"):
         experiment.make_pool(1, 0)
+
+
+def test_a_vector_environment_is_pointed_to_num_envs():
+    with pytest.raises(ConfigError, match="vector environment.*Runner.num_envs = 3"):
+        Newness().require(gymnasium.make_vec("CartPole-v1", 3))

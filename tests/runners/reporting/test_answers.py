@@ -115,7 +115,7 @@ def test_an_arm_that_diverges_is_worse_and_the_reports_step_stays(ask, tmp_path)
 
 def test_the_report_gives_compares_verdict_and_no_other(ask, tmp_path):
     """A test for a fixed size would say that one of these beats the other."""
-    asked = ask([221, 226] * 10, [219, 224] * 10)
+    asked = ask([221, 226] * 10, [224, 219] * 10)
     assert answer(asked).verdict == "equivalent"
     whole = analyse([tmp_path])
     assert whole.verdict == verdict.of_answer(answer(asked))
@@ -143,3 +143,39 @@ def test_a_damaged_question_or_run_is_named(ask, tmp_path):
     assert whole.answers[0].seeds == 2
     assert any("other.json: it is damaged" in caution for caution in whole.cautions)
     assert any("seed2 cannot be scored" in caution for caution in whole.cautions)
+
+
+def test_the_papers_tables_hold_the_verdict(ask, tmp_path):
+    ask([320] * 20, name="α_1")
+    out = tmp_path / "out"
+    assert report.main([str(tmp_path), f"--out={out}"]) == 0
+    # The reference's deviation is 14.5, and so its standard error 3.24.
+    assert (out / "summary.tex").read_text().splitlines()[1:-1] == [
+        r"\toprule",
+        r"Arm & Seeds & CartPole-v1 & Effect (interval) & Verdict \\",
+        r"\midrule",
+        r"base & 20 & 220.0 $\pm$ 3.2 &  & reference \\",
+        r"$\alpha$\_1 & 20 & 320 & +0.500 (+0.447 to +0.553) & better \\",
+        r"\bottomrule",
+    ]
+    assert r"DQNAgent.gamma & 0.5 & 0.0 \\" in (out / "settings.tex").read_text()
+    with open(out / "comparisons.csv") as file:
+        (row,) = csv.DictReader(file)
+    assert (row["first"], row["second"], row["effect"], row["verdict"]) == (
+        "α_1",
+        "base",
+        "0.5",
+        "better",
+    )
+    assert "α_1,CartPole-v1,20,3000,320,320,320\n" in (out / "curves.csv").read_text()
+    assert b"/MediaBox [ 0 0 234 " in (out / "figures/column-CartPole-v1.pdf").read_bytes()
+
+
+def test_atari_5_estimates_rainbows_median(tmp_path):
+    """Hessel et al. (2018) give these returns, and a median of 223% over the 57 games."""
+    returns = {"BattleZone": 62010, "DoubleDunk": -0.3, "NameThisGame": 13136, "Phoenix": 108528.6}
+    for game, value in (returns | {"Qbert": 33817.5}).items():
+        write_run(tmp_path / game, value, game=game)
+    found = analyse([tmp_path])
+    assert found.results["all"][0].atari5 == pytest.approx(2.23, 0.01)
+    assert "all 57 games at 225% for “base”" in found.verdict[-1]
