@@ -1,6 +1,7 @@
 """Puts the steps of several environments together into whole episodes."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +19,7 @@ class Episodes:
     def ended_by(self, transitions: Transitions) -> Iterator[Transitions]:
         """Takes a step of each environment. Yields the episodes that are over, as [T, ...]."""
         names = sorted(transitions.extras)
-        fields = [*transitions[:_FIELDS], *(transitions.extras[name] for name in names)]
+        fields: list[Any] = [*transitions[:_FIELDS], *(transitions.extras[name] for name in names)]
         for i, env_id in enumerate(transitions.env_ids.tolist()):
             self._running.setdefault(env_id, []).append([np.array(rows[i]) for rows in fields])
             if transitions.episode_over[i]:

@@ -148,7 +148,8 @@ class FusedAdam(_Fused):
     """Adam. It adds epsilon before the bias correction, as TensorFlow 1 does.
 
     With `epsilon_after_correction`, it does as the paper, optax and PyTorch do. With `rectified`,
-    it is RAdam (Liu et al., 2020), as PyTorch has it.
+    it is RAdam (Liu et al., 2020), as PyTorch has it. The rate is a number, `@cosine_decay` or
+    `@linear_decay`.
     """
 
     def __init__(
@@ -307,7 +308,10 @@ class _KerasOptimizer(Optimizer):
 
 
 def create_optimizer(setting: OptimizerSetting) -> Optimizer:
-    """Accepts one of ours or one of Keras', bound with or without `()`. Call its `build` next."""
+    """Accepts one of ours or one of Keras', bound with or without `()`. Call its `build` next.
+
+    In a traced function, its `minimize(loss_fn, variables)` takes one step.
+    """
     kinds = (Optimizer, keras.optimizers.Optimizer)
     optimizer = setting if isinstance(setting, kinds) else setting()
     if isinstance(optimizer, keras.optimizers.Optimizer):

@@ -119,7 +119,7 @@ class Agent(abc.ABC):
         return self._metrics.drain()
 
     def log(self, name: str, value: Any) -> None:
-        """Sends the mean of `value` to TensorBoard. Works in Python and in traced hooks."""
+        """Adds the mean of `value` to the run's metrics. Works in Python and in traced hooks."""
         self._metrics.add(name, value)
 
     def warn(self, message: str) -> None:

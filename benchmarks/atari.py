@@ -1,6 +1,6 @@
 """Trains a config on Atari games, and scores each best policy on 20 fresh episodes.
 
-Prints the table of docs/performance.md, and draws Pong's curve against wall time. Run again, it
+Prints figures for docs/results.md, and draws Pong's curve against wall time. Run again, it
 reuses finished runs.
 """
 

@@ -1,4 +1,4 @@
-"""Measures each shipped idea beside the same config without it, as docs/ideas.md describes.
+"""Measures each shipped idea beside the same config without it, as docs/results.md describes.
 
 Run again, it reuses finished runs. Exits with 1 if a task that must be solved is not.
 """

@@ -1,6 +1,6 @@
 """Trains each shipped config on several seeds, and scores its best policy on fresh episodes.
 
-Prints the table of docs/learning.md, and draws its curves. Run again, it reuses finished runs.
+Prints figures for docs/results.md, and draws its curves. Run again, it reuses finished runs.
 Exits with 1 if a median misses its target.
 """
 

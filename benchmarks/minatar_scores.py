@@ -1,4 +1,4 @@
-"""The figures of docs/minatar.md. Run again, it reuses finished runs."""
+"""The figures of docs/results.md. Run again, it reuses finished runs."""
 
 import argparse
 import itertools

@@ -1,6 +1,6 @@
 """Records a good CartPole policy, and learns from that data alone, with CQL and without.
 
-Prints the table of docs/offline.md. Exits with 1 if CQL misses 90% of the data's return.
+Prints figures for docs/results.md. Exits with 1 if CQL misses 90% of the data's return.
 """
 
 import argparse

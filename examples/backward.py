@@ -33,7 +33,8 @@ class BackwardAgent(DQNAgent):
     def run_update(self) -> None:
         size, waiting = self.replay.batch_size, self.waiting
         while len(waiting.rewards) < size:
-            steps = self.backwards(self.replay.episode(self.rng.integers(len(self.replay))))
+            slot = int(self.rng.integers(len(self.replay)))
+            steps = self.backwards(self.replay.episode(slot))
             waiting = tf.nest.map_structure(lambda *both: np.concatenate(both), waiting, steps)
         self.learn_from(waiting.map(lambda rows: rows[:size]))
         self.waiting = waiting.map(lambda rows: rows[size:])

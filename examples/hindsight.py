@@ -15,8 +15,9 @@ class BitFlip(gymnasium.Env):
 
     def __init__(self, bits: int = 15) -> None:
         self._bits = bits
-        parts = {key: spaces.MultiBinary(bits) for key in ("achieved_goal", "desired_goal")}
-        self.observation_space, self.action_space = spaces.Dict(parts), spaces.Discrete(bits)
+        state = spaces.MultiBinary(bits)
+        self.observation_space = spaces.Dict(achieved_goal=state, desired_goal=state)
+        self.action_space = spaces.Discrete(bits)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
@@ -34,7 +35,7 @@ class BitFlip(gymnasium.Env):
         return {"achieved_goal": self._state.copy(), "desired_goal": self._goal}
 
 
-gymnasium.register("BitFlip-v0", BitFlip)
+gymnasium.register("BitFlip-v0", BitFlip)  # type: ignore[arg-type]
 
 
 @gin.configurable

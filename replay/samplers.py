@@ -30,7 +30,7 @@ class Sampler:
         raise NotImplementedError
 
     def update(self, slots: np.ndarray, errors: np.ndarray) -> None:
-        """Takes the non-negative errors that an update found in `slots`."""
+        """Takes the errors that an update found in `slots`, if `uses_priorities` is True."""
 
 
 @gin.configurable

@@ -7,6 +7,7 @@ from pathlib import Path
 from agents.errors import ConfigError
 from runners.reporting import arms, baselines, cautions, comparisons, runs, scores, verdict
 from runners.reporting.answers import Answer, answer
+from runners.reporting.arms import Arm
 from runners.reporting.questions import questions_about
 from runners.reporting.words import counted, listed, printable
 
@@ -19,7 +20,7 @@ class Report:
     baselines: dict[str, baselines.Curves]
     cautions: list[str]
     answers: list[Answer] = field(default_factory=list)
-    reference: arms.Arm | None = None
+    reference: Arm | None = None
 
     @property
     def cells(self) -> list[scores.Cell]:

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +22,7 @@ class _Row(NamedTuple):
 
     arm: str
     scores: dict[str, np.ndarray]
-    effects: dict[str, tuple[Effect, str]] = {}
+    effects: Mapping[str, tuple[Effect | None, str]] = {}
 
 
 def results(report: Report) -> Table:
@@ -51,7 +51,7 @@ def _asked(answers: Sequence[Answer]) -> Iterator[list[_Row]]:
     """With just the runs and the measure that each verdict rests on."""
     alike = defaultdict(list)
     for each in answers:
-        if each.effect:
+        if each.seeds:
             alike[*each.question.shelves[1], each.question.score].append(each)
     for group in alike.values():
         longest, games = max(group, key=lambda each: each.seeds), group[0].question.games

@@ -61,6 +61,7 @@ class Run:
 
     @property
     def config_text(self) -> str:
+        """`config.gin`, as it was written."""
         return self._folder.config_text()
 
     @property
@@ -138,6 +139,7 @@ class Run:
 
     @property
     def agent(self) -> "Agent":
+        """With the policy's weights. Building it replaces gin's bindings."""
         return self.experiment.agent
 
     def policy(

@@ -154,7 +154,8 @@ class Dataset:
             )
 
     def _actions(self, episode: Any) -> np.ndarray:
-        space, actions = self._experiment.task.action_space, np.asarray(episode.actions)
+        space: Any = self._experiment.task.action_space
+        actions = np.asarray(episode.actions)
         if isinstance(space, spaces.Discrete):
             actions = actions.ravel() - self._data.action_space.start
             inside = np.isin(actions, np.arange(space.n))

@@ -1,1 +1,1 @@
-"""The run folder: its records, its logs and its checkpoints. See docs/run-folder.md."""
+"""The run folder: its records, its logs and its checkpoints. See docs/architecture.md."""

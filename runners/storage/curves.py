@@ -76,11 +76,11 @@ def _read(path: Path, columns: dict[str, Any]) -> Table:
         lines = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig")
         header = next(filter(None, csv.reader(lines)), [])
         places = {header.index(name): kind for name, kind in columns.items()}
-        floats = {i: lambda cell: float(cell or "nan") for i in places if places[i] is float}
+        floats: Any = {i: lambda cell: float(cell or "nan") for i in places if places[i] is float}
         with warnings.catch_warnings(action="ignore"):  # of a log that has no row yet
             rows = np.loadtxt(
-                lines, list(columns.items()), None, ",", floats, usecols=list(places), ndmin=1,
-                quotechar='"',
+                lines, list(columns.items()), comments=None, delimiter=",", quotechar='"',
+                converters=floats, usecols=list(places), ndmin=1,
             )  # fmt: skip
     except (OSError, ValueError, csv.Error) as error:
         raise RunError(

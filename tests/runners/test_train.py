@@ -189,7 +189,7 @@ def test_the_tutorials_variant_trains_and_its_run_stands_alone(tmp_path):
     assert events(tmp_path / "run").Scalars("Train/ActionGap")[-1].value > 0
     shutil.rmtree(tmp_path / "mine")
     assert "mean return" in Command("evaluate", [f"--base_dir={tmp_path}/run"], tmp_path).succeed()
-    tutorial = (ROOT / "docs/tutorial.md").read_text()
+    tutorial = (ROOT / "docs/index.md").read_text()
     for suffix in ("py", "gin"):
         assert (ROOT / f"examples/advantage_learning.{suffix}").read_text() in tutorial
     _, idea = (ROOT / "examples/advantage_learning.py").read_text().split("\n\n\n")

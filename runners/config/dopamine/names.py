@@ -130,8 +130,8 @@ BOUNDS = {
 
 _MISSING = (
     ("cale", "continuous actions on Atari (CALE)", "tuned/pendulum.gin"),
-    ("ppo", "PPO", "tuned/pendulum.gin"),
-    ("spr", "SPR", "der.gin"),
+    ("ppo", "PPO", "ppo.gin"),
+    ("spr", "SPR", "variants/spr.gin"),
     ("moes?", "mixtures of experts", "dqn.gin"),
     ("redo|recycled", "ReDo", "dqn.gin"),
     ("offline", "offline learning", "dqn.gin"),
