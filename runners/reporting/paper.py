@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -18,11 +18,11 @@ from runners.statistics.effects import Effect, Verdict
 
 
 class _Row(NamedTuple):
-    """`scores` has each game's runs. `effects` is by game, or under `POOLED` for all."""
+    """`scores` has each game's runs. `effects` has an effect and a verdict by game, or `POOLED`."""
 
     arm: str
     scores: dict[str, np.ndarray]
-    effects: Mapping[str, tuple[Effect | None, str]] = {}
+    effects: dict[str, tuple[str, str]] = {}
 
 
 def results(report: Report) -> Table:
@@ -36,14 +36,11 @@ def results(report: Report) -> Table:
             counts = sorted({len(scores) for scores in row.scores.values()})
             seeds = "–".join(map(str, dict.fromkeys([counts[0], counts[-1]])))
             means = [_mean(row.scores[game]) if game in row.scores else "" for game in games]
-            effect, word = row.effects.get(POOLED, (None, "reference" * (row is block[0])))
-            rows.append([row.arm, seeds, *means, verdict.of_effect(effect) if effect else "", word])
+            overall = row.effects.get(POOLED, ("", "reference" * (row is block[0])))
+            rows.append([row.arm, seeds, *means, *overall])
             if row.effects and POOLED not in row.effects:  # these games have no common scale
-                own = [row.effects.get(game) for game in games]
-                rows.append(
-                    ["effect", "", *(each and verdict.of_effect(each[0]) for each in own), "", ""]
-                )
-                rows.append(["verdict", "", *(each and each[1] for each in own), "", ""])
+                effects, words = zip(*(row.effects.get(g, ("", "")) for g in games), strict=True)
+                rows += [["effect", "", *effects, "", ""], ["verdict", "", *words, "", ""]]
     return Table(["Arm", "Seeds", *games, "Effect (interval)", "Verdict"], rows)
 
 
@@ -58,7 +55,8 @@ def _asked(answers: Sequence[Answer]) -> Iterator[list[_Row]]:
         rows = [_Row(longest.question.reference, dict(zip(games, longest.results[1], strict=True)))]
         for each in group:
             scores = dict(zip(games, each.results[0], strict=True))
-            rows.append(_Row(each.question.arm, scores, {POOLED: (each.effect, str(each.verdict))}))
+            found = verdict.of_effect(each.effect) if each.effect else "", str(each.verdict)
+            rows.append(_Row(each.question.arm, scores, {POOLED: found}))
         yield rows
 
 
@@ -81,10 +79,12 @@ def _fixed(report: Report) -> Iterator[list[_Row]]:
     yield rows
 
 
-def _from_side_of(arm: Arm, comparison: Comparison, effect: Effect) -> tuple[Effect, str]:
+def _from_side_of(arm: Arm, comparison: Comparison, effect: Effect) -> tuple[str, str]:
     if comparison.first is not arm:
         effect = Effect(-effect.value, -effect.high, -effect.low)
-    return effect, str(effect.verdict() if comparison.ranking else Verdict.UNDECIDED)
+    return verdict.of_effect(effect), str(
+        effect.verdict() if comparison.ranking else Verdict.UNDECIDED
+    )
 
 
 def _mean(scores: np.ndarray) -> str:

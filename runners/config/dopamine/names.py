@@ -133,14 +133,14 @@ _MISSING = (
     ("ppo", "PPO", "ppo.gin"),
     ("spr", "SPR", "variants/spr.gin"),
     ("moes?", "mixtures of experts", "dqn.gin"),
-    ("redo|recycled", "ReDo", "dqn.gin"),
-    ("offline", "offline learning", "dqn.gin"),
+    ("redo|recycled", "ReDo", "variants/redo.gin"),
+    ("offline", "offline learning", "cql.gin"),
     ("tandem", "tandem learning", "dqn.gin"),
-    ("minatar", "MinAtar's games and networks", "d3qn.gin"),
+    ("minatar", "MinAtar's games and networks", "minatar.gin"),
     ("brax", "Brax's environments", "tuned/pendulum.gin"),
     ("pixels|deepmind", "SAC from pixels", "tuned/pendulum.gin"),
 )
-"""A word in their names, the algorithm that we lack, and our nearest config."""
+"""A word in their names, what is not translated, and our nearest config."""
 _NEAREST_CONFIGS = (
     ("atari100k", "der.gin"), ("drq", "drq.gin"), ("implicit", "iqn.gin"), ("quantile", "qr.gin"),
     ("munchausen", "munchausen.gin"), ("fullrainbow", "rainbow.gin"), ("rainbow", "c51.gin"),
@@ -204,8 +204,8 @@ def _lacking(name: str, where: str) -> ConfigError | None:
     for pattern, algorithm, config in _MISSING:
         if any(re.fullmatch(pattern, word) for word in words):
             return ConfigError(
-                f"{where}: Dopamine's {name} needs {algorithm}, which Gimlet does not have. The"
-                f" nearest config is gin_configs/{config}."
+                f"{where}: Dopamine's {name} needs {algorithm}, whose files Gimlet cannot"
+                f" translate. The nearest config is gin_configs/{config}."
             )
     return None
 

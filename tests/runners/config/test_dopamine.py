@@ -112,7 +112,7 @@ def test_a_retired_version_runs_as_its_successor():
     ("binding", "message"),
     [
         ("create_agent.agent_name = 'rainbw'", "Did you mean 'rainbow'?"),
-        ("create_agent.agent_name = 'ppo'", "needs PPO, which Gimlet does not have"),
+        ("create_agent.agent_name = 'ppo'", "needs PPO, whose files Gimlet cannot translate"),
         ("import dopamine.labs.atari_100k.spr_agent", "needs SPR"),
         ("DQNAgent.network = @MoEDQNNetwork", "needs mixtures of experts"),
         ("DQNAgent.network = @gym_lib.CartpoleDeepNetwork", "gin_configs/d3qn.gin"),
