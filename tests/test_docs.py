@@ -69,11 +69,12 @@ def test_each_gin_example_is_sound(block, tmp_path):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("config", "bindings"),
     [
         ("cartpole.gin", ["create_agent.agent = @Rehearsing", "q_network.torso = @my_torso"]),
-        pytest.param("ppo.gin", ["create_agent.agent = @DualClip"], marks=pytest.mark.slow),
+        ("ppo.gin", ["create_agent.agent = @DualClip"]),
     ],
 )
 def test_the_variants_of_the_hooks_page_train(config, bindings, tmp_path):

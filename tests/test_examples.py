@@ -11,8 +11,8 @@ from examples.averaged_weights import AveragedWeightsAgent
 from examples.backward import BackwardAgent
 from examples.hindsight import HindsightAgent
 from examples.retrace import RetraceAgent
-from tests.processes import ROOT, Command
-from tests.support import batch, linear_agent, linear_network, vector_task
+from tests.processes import ROOT, Command, outcome
+from tests.support import TINY_DQN, batch, linear_agent, linear_network, train_here, vector_task
 
 
 def test_averaged_dqn_takes_the_best_legal_mean_of_the_last_targets():
@@ -132,3 +132,13 @@ def test_evaluation_acts_on_the_averaged_weights():
     seen = np.zeros((1, 2), np.float32)
     assert agent.policy(np.random.default_rng(0))(seen) == 0
     assert agent.act(Observations(np.arange(1), seen)) == 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["hindsight", "backward", "averaged_weights"])
+def test_an_example_resumes_exactly(name, tmp_path):
+    run = (ROOT / f"examples/{name}.gin", *TINY_DQN, "cosine_decay.decay_updates = 100")
+    train_here(tmp_path / "whole", *run)
+    train_here(tmp_path / "parts", *run, "Runner.num_iterations = 1")
+    train_here(tmp_path / "parts", *run)
+    assert outcome(tmp_path / "parts") == outcome(tmp_path / "whole")

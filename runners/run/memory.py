@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agents import masks
 from agents.errors import ConfigError
 from agents.task import Stream
 from runners.environments.player import Player
@@ -27,6 +26,8 @@ class Estimate(NamedTuple):
 
 
 def _random_play(experiment: Experiment) -> list[np.ndarray]:
+    from agents import masks  # which imports TensorFlow, and so must wait until its logs are quiet
+
     runner = experiment.runner
     seed_path = (runner.seed, Stream.PLAYBACK)
     player = Player(experiment.make_environment, seed_path, 0, runner.max_steps_per_episode)

@@ -67,6 +67,7 @@ def test_it_names_the_differences_trains_and_reports(compare, work):
     assert all(tag in logged for tag in ("TDError", "GradientNorm", "QMinusReturn"))
 
 
+@pytest.mark.slow
 def test_a_varied_setting_gives_labelled_arms_and_one_without_effect_is_identical(compare, work):
     scaled = "    def __init__(self, *args, shift=0.0, other=0, **kwargs):\n"
     scaled += (
@@ -200,7 +201,7 @@ def test_a_callbacks_stop_ends_a_sweeps_cell_and_is_refused_in_a_comparison(star
     (work / "stop.gin").write_text("import stop\nRunner.callbacks = [@stop]\n")
     for _ in range(2):
         start("--configs=tiny.gin+stop.gin", "--base_dir=swept").finish(0)
-        (log,) = work.glob("swept/*/*/seed0/iterations.csv")
+        (log,) = work.glob("swept/*/*/seed*/iterations.csv")
         assert len(log.read_text().splitlines()) == 2
     _, err = compare("--configs=tiny.gin,tiny.gin+stop.gin", "--max_seeds=1").finish(2)
     assert "A callback has stopped tiny+stop" in err

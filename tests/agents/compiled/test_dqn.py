@@ -125,7 +125,7 @@ def test_every_hook_runs_in_the_order_and_with_the_counts_of_the_python_loop():
     assert int(compiled.folded) == int(python.folded)
     assert compiled.metrics() == pytest.approx(python.metrics(), rel=1e-5)
     steps = [10, 11, 12, 4, 5, 6]  # each counted from the start of its chunk
-    assert ended == [(step, (i % 3, 4.0, 4)) for i, step in enumerate(steps)]
+    assert ended == [(step, (i % 3, 4.0, 4, {})) for i, step in enumerate(steps)]
 
 
 def test_what_stands_in_the_way_is_named():

@@ -168,7 +168,7 @@ VARIANTS = sorted({*ROOT.glob("agents/dqn/[a-z]*.py"), *ROOT.glob("examples/*.py
 
 def test_every_shipped_variant_uses_only_what_the_docs_name():
     of_the_base = dir(create("DQNAgent"))
-    pages = "".join((ROOT / "docs" / name).read_text() for name in ("hooks.md", "api.md"))
+    pages = "".join((ROOT / "docs" / name).read_text() for name in ("hooks.md", "reference.md"))
     settings = inspect.signature(agents.DQNAgent).parameters  # the docs name them as one
     for file in set(VARIANTS) - {ROOT / "agents/dqn/base.py"}:
         nodes = list(ast.walk(ast.parse(file.read_text())))

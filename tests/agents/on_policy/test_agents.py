@@ -126,7 +126,7 @@ def test_normalised_observations_are_clipped_at_ten():
     [
         ("ppo.gin", "OnPolicyAgent.minibatches = 300", None, "too few steps"),
         ("pqn.gin", "Runner.seed = 0", "Pendulum-v1", "PQN needs discrete actions"),
-        ("ppo.gin", "Runner.action_mask = 'm'", "Pendulum-v1", "needs discrete actions"),
+        ("ppo.gin", "Runner.action_mask = 'm'", "Pendulum-v1", "needs Discrete actions"),
         ("ppo.gin", "Runner.dataset = 'a-v0'", None, "needs an agent that learns from replay"),
         ("ppo.gin", "ReplayBuffer.batch_size = 3", None, "nothing in this run uses"),
         ("ppo.gin", "create_agent.variants = [@FBAgent]", None, "cannot go on top"),

@@ -13,6 +13,7 @@ from wandb.proto import wandb_internal_pb2
 import runners
 from agents import ConfigError
 from runners.config.changes import without_trackers
+from runners.exporting.graph import PolicyGraph
 from runners.run.plots import plot_returns
 from runners.storage.folder import RunFolder
 from runners.storage.logs import Logs
@@ -81,6 +82,8 @@ def test_ppo_turns_several_dials_and_their_success_is_logged(tmp_path):
     assert run.metrics["Train/is_success"].values.tolist() == won.tolist()
     assert run.metrics["Train/Entropy"].values[0] < math.log(6)
     assert run.policy(np.ones(2), deterministic=True).tolist() == [-1, 7]
+    exported = PolicyGraph(run, None).function(np.ones((1, 2), np.float32))
+    assert exported["actions"].numpy().tolist() == [[-1, 7]]
 
 
 def test_a_key_that_an_episode_lacks_is_refused(tmp_path):

@@ -56,6 +56,6 @@ def test_a_run_logs_them_only_if_asked_and_our_reader_agrees_with_tensorboards(t
         assert tags & set(ours) == (tags if asked else set())
         assert set(ours) == set(theirs.Tags()["scalars"])
         for tag, points in ours.items():
-            assert points == pytest.approx(
+            assert np.transpose(points) == pytest.approx(
                 np.array([(e.step, e.value) for e in theirs.Scalars(tag)])
             )

@@ -55,7 +55,9 @@ def test_a_torso_goes_under_another_head_for_other_actions(config, tmp_path):
         *SHORT,
         "import my_games",
         "mlp_torso.hidden = [8, 8]",
-        "mlp_torso.standardize = False",
+        "mlp_torso.standardize = True",
+        "mlp_torso.layer_norm = True",
+        "mlp_torso.activation = 'relu'",
     )
     source = train_here(tmp_path, config, *short, game="MountainCar-v0").agent.policy_network
     other = build("ppo.gin", *short, "Runner.seed = 1", game="MountainCarContinuous-v0")

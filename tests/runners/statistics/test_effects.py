@@ -73,7 +73,9 @@ def test_the_forecast_grows_with_the_square_of_the_noise():
     ours, theirs = np.array([[-1.0, 1, -1, 1], [-1, -1, 1, 1]])  # which do not correlate
     needed = [effects.seeds_needed(size * ours + 1, size * theirs, 0, 1) for size in (0.1, 2, 9)]
     assert needed[0] == 20
-    assert 68 < needed[1] < 76  # 2 * 2 ** 2 * 3 ** 2, where the boundary is near 3 standard errors
+    # 2 * 2 ** 2 * 3 ** 2, where the boundary is near 3 standard errors. Half a repeat of these
+    # scores adds 6% to their mean, and so takes 12% off.
+    assert 0.88 * 72 < needed[1] <= 72
     assert needed[2] is None
 
 
