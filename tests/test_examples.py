@@ -12,7 +12,7 @@ from examples.backward import BackwardAgent
 from examples.hindsight import HindsightAgent
 from examples.retrace import RetraceAgent
 from tests.processes import ROOT, Command, outcome
-from tests.support import TINY_DQN, batch, linear_agent, linear_network, train_here, vector_task
+from tests.support import TINY_DQN, batch, linear_agent, linear_network, train_well, vector_task
 
 
 def test_averaged_dqn_takes_the_best_legal_mean_of_the_last_targets():
@@ -137,8 +137,8 @@ def test_evaluation_acts_on_the_averaged_weights():
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["hindsight", "backward", "averaged_weights"])
 def test_an_example_resumes_exactly(name, tmp_path):
-    run = (ROOT / f"examples/{name}.gin", *TINY_DQN, "cosine_decay.decay_updates = 100")
-    train_here(tmp_path / "whole", *run)
-    train_here(tmp_path / "parts", *run, "Runner.num_iterations = 1")
-    train_here(tmp_path / "parts", *run)
+    short = (*TINY_DQN, "cosine_decay.decay_updates = 100")
+    for folder, count in (("whole", 2), ("parts", 1), ("parts", 2)):
+        length = f"Runner.num_iterations = {count}"
+        train_well(ROOT / f"examples/{name}.gin", tmp_path / folder, *short, length)
     assert outcome(tmp_path / "parts") == outcome(tmp_path / "whole")
