@@ -20,7 +20,7 @@ SCHEDULE = "Runner.schedule_iterations"
 LOOP, PYTHON = "Runner.loop", "'python'"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Recipe:
     """A checked config on one game. It is plain data, which needs no TensorFlow to read.
 

@@ -92,8 +92,6 @@ class _Comparison:
         while (waiting := self._waiting()) and time.monotonic() < deadline:
             done, began = min(each.seeds for each in waiting), time.monotonic()
             cells = self._cells(waiting, range(done, self._end_of_round(waiting, done)))
-            if deadline == math.inf:  # a process keeps only a few compiled programs
-                cells.sort(key=lambda cell: cell.path.parent)
             fresh = [cell for cell in cells if cell.state is State.WAITING]
             self._machines.run_round(cells, deadline)
             self._trained += [cell for cell in fresh if cell.state is State.DONE]

@@ -63,9 +63,12 @@ class Launcher:
         room = sum(node.cores // cores for node in self._connect(recipes).nodes)
         return max(1, min(room, self._request.workers or room))
 
-    def run(self, cells: Sequence[Cell], deadline: float = math.inf) -> list[int]:
+    def run(
+        self, cells: Sequence[Cell], deadline: float = math.inf, in_order: bool = True
+    ) -> list[int]:
         """Trains the cells that wait, at most until `time.monotonic()` is at `deadline`.
 
+        Unless they go `in_order`, a process stays with the programs that it has compiled.
         Returns the signals that came.
         """
         for folder in (RunFolder(cell.path) for cell in cells if cell.state is State.DONE):
@@ -96,7 +99,7 @@ class Launcher:
                 while (self._waiting or self._running) and not received:
                     if time.monotonic() >= deadline:
                         break
-                    self._start(machines, reserved)
+                    self._start(machines, reserved, in_order)
                     tick(stop=False)
             finally:
                 if received:
@@ -108,7 +111,7 @@ class Launcher:
 
     def run_round(self, cells: Sequence[Cell], deadline: float = math.inf) -> None:
         """For a command that goes on from the results. A diverged run is a result too."""
-        received = self.run(cells, deadline)
+        received = self.run(cells, deadline, in_order=deadline < math.inf)
         for cell in cells:
             cell.note_divergence()
         if received:
@@ -148,11 +151,15 @@ class Launcher:
                 self._warned.add(message)
                 warn(message)
 
-    def _start(self, machines: Local | Cluster, reserved: dict[Cell, Resources]) -> None:
+    def _start(
+        self, machines: Local | Cluster, reserved: dict[Cell, Resources], in_order: bool
+    ) -> None:
         passed_over = 0
         while passed_over < min(len(self._waiting), _LOOK_AHEAD):
             if len(self._running) == self._request.workers:
                 return
+            if isinstance(machines, Local) and not (in_order or passed_over):
+                machines.sort(self._waiting)
             cell = self._waiting[passed_over]
             if attempt := machines.start(Job(cell, Path.cwd(), self._witness), reserved[cell]):
                 self._running[cell] = _Running(attempt, cell.saved())

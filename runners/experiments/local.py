@@ -2,11 +2,20 @@
 
 import os
 from collections.abc import Hashable
+from typing import NamedTuple
 
 from runners.experiments.attempt import Attempt, Job
+from runners.experiments.cells import Cell, Recipe
 from runners.experiments.child import MOST_IDLE_BYTES
 from runners.experiments.process import Process, Variables
 from runners.experiments.resources import Resources
+
+
+class _Past(NamedTuple):
+    """What a process has trained."""
+
+    kind: Hashable
+    recipes: frozenset[Recipe]
 
 
 class Local:
@@ -18,15 +27,21 @@ class Local:
         visible = os.environ.get("CUDA_VISIBLE_DEVICES")
         names = visible.split(",") if visible else map(str, range(int(offered.gpus)))
         self._gpus = list(names)[: int(offered.gpus)]
-        self._taken: dict[Attempt, tuple[Resources, str]] = {}
-        self._idle: dict[Process, Hashable] = {}
+        self._taken: dict[Attempt, tuple[Resources, str, _Past]] = {}
+        self._idle: dict[Process, _Past] = {}
+
+    def sort(self, cells: list[Cell]) -> None:
+        """First what an idle process has compiled, and last what a busy one has."""
+        idle = {recipe for past in self._idle.values() for recipe in past.recipes}
+        busy = {recipe for *_, past in self._taken.values() for recipe in past.recipes} - idle
+        cells.sort(key=lambda cell: (cell.recipe in busy) - (cell.recipe in idle))
 
     def start(self, job: Job, needs: Resources) -> Attempt | None:
         """None if there is no room now."""
         self._taken = {a: taken for a, taken in self._taken.items() if a.status.code is None}
         (offered,), cores, memory = self.nodes, needs.cores, needs.memory
         load = dict.fromkeys(self._gpus, needs.gpus)
-        for taken, gpu in self._taken.values():
+        for taken, gpu, _ in self._taken.values():
             cores, memory = cores + taken.cores, memory + taken.memory
             if gpu:
                 load[gpu] += taken.gpus
@@ -34,16 +49,16 @@ class Local:
         if cores > offered.cores or memory > offered.memory or round(load.get(gpu, 0), 6) > 1:
             return None
         variables: Variables = {"CUDA_VISIBLE_DEVICES": gpu}
-        kind = _kind(job)
-        warm = next((p for p in self._idle if self._idle[p] == kind and p.is_alive), None)
-        if warm:
-            del self._idle[warm]
+        kind, recipe = _kind(job), job.cell.recipe
+        fit = (p for p, past in self._idle.items() if past.kind == kind and p.is_alive)
+        warm = max(fit, key=lambda p: recipe in self._idle[p].recipes, default=None)
+        past = _Past(kind, frozenset({recipe, *(self._idle.pop(warm).recipes if warm else ())}))
         self._keep_idle(min(2 * offered.cores, int((offered.memory - memory) / MOST_IDLE_BYTES)))
         if gpu:  # whose memory an idle process would hold
             attempt = Attempt(job, variables)
         else:
-            attempt = Attempt(job, variables, warm, lambda p: self._idle.update({p: kind}))
-        self._taken[attempt] = needs, gpu
+            attempt = Attempt(job, variables, warm, lambda p: self._idle.update({p: past}))
+        self._taken[attempt] = needs, gpu, past
         return attempt
 
     def close(self) -> None:

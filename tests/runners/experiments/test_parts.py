@@ -1,5 +1,6 @@
 """The parts of a sweep that need neither TensorFlow nor Ray."""
 
+import contextlib
 import dataclasses
 import io
 import os
@@ -244,3 +245,30 @@ def test_rays_memory_monitor_is_named():
     import ray
 
     assert "memory monitor killed it" in cluster._why_lost(ray.exceptions.OutOfMemoryError("low"))
+
+
+def test_each_process_stays_with_the_programs_that_it_has_compiled(tmp_path, monkeypatch):
+    (program := tmp_path / "python").write_text(
+        f"#!{sys.executable}\n"
+        "import os\nfrom multiprocessing.connection import Connection\n"
+        "pipe = Connection(0)\n"
+        "while order := pipe.recv():\n"
+        "    print(f'pid={os.getpid()}', file=open(order['log'], 'a'), flush=True)\n"
+        "    pipe.send(0)\n"
+    )
+    program.chmod(0o755)
+    monkeypatch.setattr(sys, "executable", str(program))
+    recipes = [dataclasses.replace(RECIPE, game=game) for game in "ABCD"]
+    waiting, pids = lay_out(recipes, range(3), tmp_path), {game: set() for game in "ABCD"}
+    with contextlib.closing(Local(Resources(2, 20 * GB, 0))) as machine:
+        while waiting:
+            started = {}
+            for _ in range(2):
+                machine.sort(waiting)
+                cell = waiting.pop(0)
+                started[cell] = machine.start(Job(cell, tmp_path, tmp_path), Resources(1, GB, 0))
+            for cell in reversed(started):  # so the longest idle process is the wrong one
+                assert ended(started[cell]).code == 0
+                pids[cell.recipe.game].add(cell.log.read_text().split("pid=")[1])
+    assert [len(each) for each in pids.values()] == [1, 1, 1, 1]
+    assert len(set.union(*pids.values())) == 2
