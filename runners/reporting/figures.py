@@ -23,7 +23,6 @@ from runners.statistics import estimates
 from runners.storage.curves import read_scalars
 
 MOST_ARMS = 12
-_MOST_POINTS = 100
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 _DASHES = ("-", "--", "-.")
@@ -76,14 +75,13 @@ def curves(rivals: Sequence[Result], arms: Sequence[Arm], published: baselines.C
     }
     legend += [(f"Dopamine {agent}: training returns", pen) for agent, pen in greys.items()]
     figure, (by_steps, by_time) = _canvas(tables.title(rivals), legend)
-    bands = {result: curve(cell) for result, cell in cells.items()}
-    seconds = {result: _median_seconds(cell, bands[result].x) for result, cell in cells.items()}
+    seconds = {result: _median_seconds(cell) for result, cell in cells.items()}
     longest = max(clock[-1] for clock in seconds.values())
     units = [(3600, "hours"), (60, "minutes"), (1, "seconds")]
     unit, unit_name = next((u for u in units if longest >= 3 * u[0]), units[-1])
-    for result, band in bands.items():
-        _draw(by_steps, band, pens[result])
-        _draw(by_time, band._replace(x=seconds[result] / unit), pens[result])
+    for result, cell in cells.items():
+        _draw(by_steps, cell.band, pens[result])
+        _draw(by_time, cell.band._replace(x=seconds[result] / unit), pens[result])
     # Dopamine's 50 million steps would squeeze shorter runs into a corner.
     last = max(run.last_step for result in pens for run in result.runs)
     for agent, pen in greys.items():
@@ -109,7 +107,7 @@ def column(rivals: Sequence[Result], arms: Sequence[Arm]) -> Figure:
     figure = Figure(figsize=(3.25, 2.1 + 0.15 * -(-len(names) // columns)), layout="constrained")
     axes = figure.subplots()
     for result, pen in pens.items():
-        _draw(axes, curve(result.cells[0]), pen | {"linewidth": 1.2})
+        _draw(axes, result.cells[0].band, pen | {"linewidth": 1.2})
     axes.set_title(shortened(tables.title(rivals), 40), size=9)
     axes.set_xlabel("steps", size=8)
     axes.set_ylabel("return (IQM)", size=8)
@@ -189,25 +187,11 @@ def _canvas(title: str, legend: Sequence[tuple[str, Pen]]) -> tuple[Figure, Sequ
     return figure, panels
 
 
-def _median_seconds(cell: Cell, steps: np.ndarray) -> np.ndarray:
+def _median_seconds(cell: Cell) -> np.ndarray:
     """The first run in a process also compiles, which may take longer than all of another."""
+    steps = cell.band.x
     clocks = [np.interp(steps, run.steps, run.iterations["seconds"].cumsum()) for run in cell.runs]
     return np.asarray(np.median(clocks, axis=0))
-
-
-def curve(cell: Cell) -> estimates.Band:
-    """Spans only what all runs cover, so that no run's end can move the curve."""
-    returns = [run.iterations[f"{cell.phase}_return"] for run in cell.runs]
-    steps = [run.steps for run in cell.runs]
-    points = [(x[~np.isnan(y)], y[~np.isnan(y)]) for x, y in zip(steps, returns, strict=True)]
-    start, end = max(x[0] for x, _ in points), min(x[-1] for x, _ in points)
-    if start > end:  # no span in common
-        middle = np.median([x[0] for x, _ in points], keepdims=True)
-        return estimates.curve(middle, np.array([[y[0] for _, y in points]]))
-    grid = np.unique(np.concatenate([x[(start <= x) & (x <= end)] for x, _ in points]))
-    if len(grid) > _MOST_POINTS:
-        grid = np.linspace(start, end, _MOST_POINTS)
-    return estimates.curve(grid, np.stack([np.interp(grid, x, y) for x, y in points], axis=1))
 
 
 def _draw(axes: Axes, band: estimates.Band, pen: Pen, stairs: bool = False) -> None:
@@ -238,11 +222,7 @@ def logged(rivals: Sequence[Result], arms: Sequence[Arm]) -> Figure | None:
         for run in result.runs:
             for tag, series in read_scalars(run.path).items():
                 if not tag.endswith(_ELSEWHERE):
-                    steps, values = (each[np.isfinite(series.values)] for each in series)
-                    totals, counts = (
-                        np.histogram(steps, edges, weights=w)[0] for w in (values, None)
-                    )
-                    curves[tag][result].append(np.ma.divide(totals, counts))
+                    curves[tag][result].append(series.means(edges))
     tags = [*(tag for tag in _FIRST if tag in curves), *sorted(curves.keys() - set(_FIRST))]
     if not (tags := tags[:_MOST_PANELS]):
         return None

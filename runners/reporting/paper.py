@@ -1,4 +1,4 @@
-"""What goes into a paper: arms by games with their verdicts, curves as rows, and Atari-5."""
+"""What goes into a paper: arms by games with their verdicts, and curves as rows."""
 
 import math
 from collections import defaultdict
@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from runners.reporting import figures, verdict
+from runners.reporting import verdict
 from runners.reporting.analysis import Report
 from runners.reporting.answers import Answer
 from runners.reporting.arms import Arm
 from runners.reporting.comparisons import Comparison
 from runners.reporting.formats import Table, Value
 from runners.reporting.runs import POOLED
-from runners.statistics.effects import Effect, Verdict
+from runners.statistics.effects import Effect
 
 
 class _Row(NamedTuple):
@@ -82,9 +82,7 @@ def _fixed(report: Report) -> Iterator[list[_Row]]:
 def _from_side_of(arm: Arm, comparison: Comparison, effect: Effect) -> tuple[str, str]:
     if comparison.first is not arm:
         effect = Effect(-effect.value, -effect.high, -effect.low)
-    return verdict.of_effect(effect), str(
-        effect.verdict() if comparison.ranking else Verdict.UNDECIDED
-    )
+    return verdict.of_effect(effect), str(effect.verdict())
 
 
 def _mean(scores: np.ndarray) -> str:
@@ -107,6 +105,6 @@ def curves(report: Report) -> Table:
             *(x if math.isfinite(x) else None for x in point),
         ]
         for cell in report.cells
-        for point in np.array(figures.curve(cell), float).T.tolist()
+        for point in np.array(cell.band, float).T.tolist()
     ]
     return Table(["arm", "task", "runs", "step", "iqm", "iqm_low", "iqm_high"], rows)

@@ -79,12 +79,8 @@ class Run:
     @cached_property
     def logged_by_iteration(self) -> dict[str, np.ndarray]:
         """The mean of each name's points in each iteration, or NaN if there are none."""
-        edges, found = np.array([0, *self.steps]) + 0.5, {}
-        for name, series in sorted(read_scalars(self.path).items()):
-            steps, values = (each[np.isfinite(series.values)] for each in series)
-            totals, counts = (np.histogram(steps, edges, weights=w)[0] for w in (values, None))
-            found[name] = np.ma.divide(totals, counts).filled(np.nan)
-        return found
+        edges, logged = np.array([0, *self.steps]) + 0.5, read_scalars(self.path)
+        return {name: logged[name].means(edges).filled(np.nan) for name in sorted(logged)}
 
     @cached_property
     def comparison_folder(self) -> Path | None:

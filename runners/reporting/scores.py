@@ -16,6 +16,7 @@ from runners.statistics import estimates, scales
 
 WINDOW = 3
 PHASES = {"eval": "evaluation", "train": "training"}
+_MOST_POINTS = 100
 
 
 class Suite(NamedTuple):
@@ -76,6 +77,21 @@ class Cell:
     def training_scores(self) -> np.ndarray:
         scores = np.array([score(run, "train", self.step) for run in self.runs])
         return np.asarray(scores[~np.isnan(scores)])
+
+    @cached_property
+    def band(self) -> estimates.Band:
+        """The learning curve over what all runs cover, so that no run's end can move it."""
+        returns = [run.iterations[f"{self.phase}_return"] for run in self.runs]
+        steps = [run.steps for run in self.runs]
+        points = [(x[~np.isnan(y)], y[~np.isnan(y)]) for x, y in zip(steps, returns, strict=True)]
+        start, end = max(x[0] for x, _ in points), min(x[-1] for x, _ in points)
+        if start > end:  # no span in common
+            middle = np.median([x[0] for x, _ in points], keepdims=True)
+            return estimates.curve(middle, np.array([[y[0] for _, y in points]]))
+        grid = np.unique(np.concatenate([x[(start <= x) & (x <= end)] for x, _ in points]))
+        if len(grid) > _MOST_POINTS:
+            grid = np.linspace(start, end, _MOST_POINTS)
+        return estimates.curve(grid, np.stack([np.interp(grid, x, y) for x, y in points], axis=1))
 
 
 @dataclass(eq=False)

@@ -27,6 +27,7 @@ class Tracker(abc.ABC):
 
     library: str
     _folder: RunFolder | None = None
+    _run: Any = None
 
     def require_library(self) -> None:
         if importlib.util.find_spec(self.library) is None:
@@ -92,7 +93,6 @@ class wandb_callback(Tracker):  # it is bound as a function is
     """
 
     library = "wandb"
-    _run: Any
 
     def __init__(self, project: str | None = None, options: dict[str, Any] | None = None) -> None:
         self._project = project or os.environ.get("WANDB_PROJECT", "gimlet")
@@ -135,7 +135,6 @@ class mlflow_callback(Tracker):
     """
 
     library = "mlflow"
-    _run: Any
 
     def __init__(self, experiment: str | None = None, tracking_uri: str | None = None) -> None:
         self._experiment = experiment or os.environ.get("MLFLOW_EXPERIMENT_NAME", "gimlet")

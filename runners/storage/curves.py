@@ -52,6 +52,12 @@ class Series(NamedTuple):
     steps: np.ndarray
     values: np.ndarray
 
+    def means(self, edges: np.ndarray) -> np.ma.MaskedArray:
+        """Of the finite values between each two of these steps. Masked where there are none."""
+        steps, values = (each[np.isfinite(self.values)] for each in self)
+        totals, counts = (np.histogram(steps, edges, weights=w)[0] for w in (values, None))
+        return np.ma.divide(totals, counts)
+
 
 def joined(segments: Sequence[Segment]) -> bytes:
     """A log, from the form that it has in a checkpoint."""
