@@ -2,6 +2,7 @@
 
 import io
 import math
+import os
 import re
 import tokenize
 import warnings
@@ -82,6 +83,26 @@ def map_leaves(value: Any, function: Callable[[Any], Any]) -> Any:
     if isinstance(value, dict):
         return {key: map_leaves(item, function) for key, item in value.items()}
     return function(value)
+
+
+def as_list(value: Any) -> list[Any]:
+    """For an argument that takes one item or several."""
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def from_python(value: Any) -> Any:
+    """Arrays become lists, paths text, and text such as '@f()' or '%m' what it is in gin."""
+
+    def convert(leaf: Any) -> Any:
+        if hasattr(leaf, "tolist") and not callable(leaf):
+            return from_python(leaf.tolist())
+        if isinstance(leaf, str) and re.fullmatch(r"%[\w./]+", leaf):
+            return Macro(leaf[1:])
+        if isinstance(leaf, str) and (match := re.fullmatch(r"@([\w./]+)(\(\))?", leaf)):
+            return _Delegate().configurable_reference(match[1], bool(match[2]))
+        return os.fspath(leaf) if isinstance(leaf, os.PathLike) else leaf
+
+    return map_leaves(value, convert)
 
 
 def leaves(value: Any) -> list[Any]:

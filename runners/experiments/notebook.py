@@ -3,7 +3,6 @@
 import base64
 import html
 import os
-import re
 import signal
 import subprocess
 import sys
@@ -11,9 +10,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from agents.errors import ConfigError, RunError
+from runners.config.syntax import as_list, from_python, render
 from runners.experiments.attempt import MISTAKE
 from runners.reporting import analysis, effect_figures, figures, tables, verdict
 from runners.reporting.answers import Answer
@@ -38,16 +36,16 @@ def compare(
 ) -> list[Verdict]:
     folder = user_path(base_dir)
     labelled = (
-        configs.items() if isinstance(configs, Mapping) else ((None, c) for c in _listed(configs))
+        configs.items() if isinstance(configs, Mapping) else ((None, c) for c in as_list(configs))
     )
-    arms = [f"{label}=" * bool(label) + "+".join(map(str, _listed(c))) for label, c in labelled]
-    values = [f"{key} = {_gin_text(value)}" for key, value in bindings.items()]
+    arms = [f"{label}=" * bool(label) + "+".join(map(str, as_list(c))) for label, c in labelled]
+    values = [f"{key} = {render(from_python(value))}" for key, value in bindings.items()]
     given = {"configs": arms, "base_dir": folder, "games": games, "gin_bindings": values}
     _run(
         [
             f"--{name}" if each is True else f"--{name}={each}"
             for name, value in (*given.items(), *flags.items())
-            for each in _listed(value)
+            for each in as_list(value)
             if each is not None and each is not False
         ]
     )
@@ -56,18 +54,6 @@ def compare(
     if (ipython := sys.modules.get("IPython")) and hasattr(ipython.get_ipython(), "kernel"):
         ipython.display.display_html(_html(report, answers), raw=True)
     return [Verdict._make(row) for row in tables.verdicts(answers).rows]
-
-
-def _listed(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, list | tuple) else [value]
-
-
-def _gin_text(value: Any) -> str:
-    if isinstance(value, list | tuple):
-        return f"[{', '.join(map(_gin_text, value))}]"
-    if isinstance(value, str) and re.fullmatch(r"[@%][\w./]+(\(\))?", value):
-        return value
-    return repr(value.tolist() if isinstance(value, np.ndarray | np.generic) else value)
 
 
 def _run(arguments: Sequence[str]) -> None:

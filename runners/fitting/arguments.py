@@ -1,7 +1,6 @@
 """Turns the Python values that `fit` is given into a config that any process could read."""
 
 import inspect
-import os
 import re
 import sys
 from collections.abc import Mapping, Sequence
@@ -12,7 +11,6 @@ from typing import Any
 import gin
 import gymnasium
 import keras
-import numpy as np
 
 from agents.errors import ConfigError
 from agents.protocol import Agent
@@ -25,6 +23,7 @@ from runners.config.syntax import (
     Macro,
     Reference,
     Statement,
+    from_python,
     leaves,
     map_leaves,
     parse,
@@ -35,7 +34,6 @@ from runners.config.user_modules import DEFINITIONS, search_folders
 from runners.fitting.definitions import Definitions, Entry
 
 _KEY = re.compile(r"[\w./]+")
-_GIN_TEXT = re.compile(r"[@%][\w./]+(\(\))?")
 _WHERE = "runners.fit"
 
 
@@ -76,8 +74,9 @@ class Arguments:
     def _statements(self, where: str, key: Any, value: Any) -> list[Statement]:
         if not isinstance(key, str) or not _KEY.fullmatch(key):
             raise ConfigError(f"{where}: a key must be a gin name, such as 'DQNAgent.gamma'.")
-        plain = map_leaves(value, _plain)
-        text = render(map_leaves(plain, lambda leaf: self._gin_value(where, key, leaf)))
+        text = render(
+            map_leaves(from_python(value), lambda leaf: self._gin_value(where, key, leaf))
+        )
         return parse(f"{key} = {text}", lambda _: where)
 
     def _constants(self, bindings: Sequence[Binding]) -> list[Statement]:
@@ -93,9 +92,7 @@ class Arguments:
         return found
 
     def _gin_value(self, where: str, key: str, leaf: Any) -> Any:
-        if isinstance(leaf, str) and _GIN_TEXT.fullmatch(leaf):
-            return parse(f"a.b = {leaf}", lambda _: where)[0].value  # type: ignore[union-attr]
-        if leaf is None or isinstance(leaf, bool | int | float | str | bytes):
+        if leaf is None or isinstance(leaf, bool | int | float | str | bytes | Reference | Macro):
             return leaf
         if not callable(leaf) or isinstance(leaf, keras.Layer):
             raise ConfigError(
@@ -179,9 +176,3 @@ def _callable(game: Any) -> Any:
             game, entry_point=gymnasium.envs.registration.load_env_creator(game.entry_point)
         )
     return game
-
-
-def _plain(leaf: Any) -> Any:
-    if isinstance(leaf, np.ndarray | np.generic):
-        return leaf.tolist()
-    return os.fspath(leaf) if isinstance(leaf, os.PathLike) else leaf

@@ -16,6 +16,7 @@ import tensorflow as tf
 from agents.errors import ConfigError
 from runners.config.bindings import Config
 from runners.config.isolation import IsolatedCode
+from runners.config.syntax import as_list
 from runners.config.user_modules import DEFINITIONS
 from runners.fitting.altered import refuse_altered_modules
 from runners.fitting.arguments import Arguments
@@ -28,10 +29,6 @@ from runners.storage.folder import RunFolder
 from runners.system import global_generators, runtime
 from runners.system.messages import note
 from runners.system.paths import local_path
-
-
-def _listed(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, list | tuple) else [value]
 
 
 def _path(name: str, value: Any) -> Path | None:
@@ -74,7 +71,7 @@ def fit(
     init_part: str,
     eager: bool,
 ) -> Run:
-    files, watchers = _listed(gin_files), _listed(callbacks or ())
+    files, watchers = as_list(gin_files), as_list(callbacks or ())
     if not all(isinstance(file, str | os.PathLike) for file in files):
         raise ConfigError("fit takes a gin file first, such as 'd3qn.gin', or a list of them.")
     if not all(map(callable, watchers)):

@@ -1,13 +1,15 @@
 import contextlib
 import cProfile
 import pstats
+from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from agents import ConfigError
-from runners.config.syntax import Macro, Reference, parse, render
+from runners.config.syntax import Macro, Reference, from_python, parse, render
 from tests.support import DATA, build
 
 NAMES = st.from_regex(r"[a-z]{1,4}(\.[A-Z][a-z]{1,3})?", fullmatch=True)
@@ -65,3 +67,9 @@ def test_the_work_grows_in_proportion_to_the_file(base, line, tmp_path):
 
     few, more, most = map(calls, (100, 400, 700))
     assert most - more < 1.05 * (more - few)
+
+
+def test_python_values_become_gin_at_any_depth():
+    value = {"a": (np.arange(2), Path("x/y")), "b": ["@s/f()", "%m", "50%", np.float32("inf")]}
+    expected = "{'a': ([0, 1], 'x/y'), 'b': [@s/f(), %m, '50%', 1e999]}"
+    assert render(from_python(value)) == expected
