@@ -194,6 +194,7 @@ def test_a_crippled_arm_is_worse_and_a_renamed_one_is_not(compare, start, work):
     assert "beats" not in again
 
 
+@pytest.mark.slow
 def test_a_callbacks_stop_ends_a_sweeps_cell_and_is_refused_in_a_comparison(start, compare, work):
     (work / "stop.py").write_text(
         "import gin\n@gin.configurable\ndef stop(row, agent): return True"

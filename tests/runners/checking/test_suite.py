@@ -92,7 +92,11 @@ def test_each_broken_variant_fails_one_check_for_its_own_reason(variants):
 
 
 @pytest.mark.parametrize(
-    ("name", "check"), [("Counting", suite.STATE), ("PastTheEnd", suite.CHECKS[0])]
+    ("name", "check"),
+    [
+        ("Counting", suite.STATE),
+        pytest.param("PastTheEnd", suite.CHECKS[0], marks=pytest.mark.slow),
+    ],
 )
 def test_a_broken_variant_fails(name, check, capsys):
     bindings = ["Runner.threads = 1", "import broken", f"create_agent.agent = @{name}"]

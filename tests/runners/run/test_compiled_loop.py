@@ -34,7 +34,7 @@ RUNS = {
 }
 
 
-@pytest.mark.parametrize("name", slow_but_for(RUNS, "ppo", "minatar"))
+@pytest.mark.parametrize("name", slow_but_for(RUNS, "ppo", "rainbow"))
 def test_a_stopped_run_ends_as_an_unbroken_one(name, tmp_path):
     bindings = [*BRIEF, "Runner.schedule_iterations = 3", *([] if name[0] == "p" else DQN)]
     bindings.append(f"Runner.diagnostics = {name == 'minatar'}")

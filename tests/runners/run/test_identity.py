@@ -68,6 +68,7 @@ def wage_of(run):
     return env.step(0)[1]
 
 
+@pytest.mark.slow
 def test_an_edited_late_import_is_other_code_and_both_copies_are_kept(work):
     path = runners.fit("job.gin").path
     opened_before = runners.load(path)

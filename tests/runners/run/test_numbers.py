@@ -111,6 +111,7 @@ def wandb_records(path):
             record = b""
 
 
+@pytest.mark.slow
 def test_a_resumed_run_is_one_run_with_every_point_in_both_trackers(tmp_path, monkeypatch):
     monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
     import mlflow
