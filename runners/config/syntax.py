@@ -25,6 +25,11 @@ class Reference:
     scope: str = ""
     called: bool = False
 
+    @classmethod
+    def to(cls, scoped_name: str, called: bool) -> "Reference":
+        scope, _, name = scoped_name.rpartition("/")
+        return cls(name, scope, called)
+
 
 @dataclass(frozen=True)
 class Macro:
@@ -99,7 +104,7 @@ def from_python(value: Any) -> Any:
         if isinstance(leaf, str) and re.fullmatch(r"%[\w./]+", leaf):
             return Macro(leaf[1:])
         if isinstance(leaf, str) and (match := re.fullmatch(r"@([\w./]+)(\(\))?", leaf)):
-            return _Delegate().configurable_reference(match[1], bool(match[2]))
+            return Reference.to(match[1], bool(match[2]))
         return os.fspath(leaf) if isinstance(leaf, os.PathLike) else leaf
 
     return map_leaves(value, convert)
@@ -134,8 +139,7 @@ def render(value: Any) -> str:
 
 class _Delegate(config_parser.ParserDelegate):
     def configurable_reference(self, scoped_configurable_name: str, evaluate: bool) -> Reference:
-        scope, _, name = scoped_configurable_name.rpartition("/")
-        return Reference(name, scope, evaluate)
+        return Reference.to(scoped_configurable_name, evaluate)
 
     def macro(self, macro_name: str) -> Macro:
         return Macro(macro_name)
