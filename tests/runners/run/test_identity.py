@@ -68,17 +68,22 @@ def wage_of(run):
     return env.step(0)[1]
 
 
-@pytest.mark.slow
-def test_an_edited_late_import_is_other_code_and_both_copies_are_kept(work):
+def test_an_edited_late_import_is_other_code(work):
     path = runners.fit("job.gin").path
-    opened_before = runners.load(path)
-    assert wage_of(opened_before) == 1
     (work / "pay.py").write_text("WAGE = 7.0\n")
     before = snapshot(path)
     for bindings in ({}, LONGER):  # finished, and to be resumed
         with pytest.raises(ConfigError, match=r"other code:\n  modules.pay.py.*\n.*accept_changes"):
             runners.fit("job.gin", bindings)
     assert snapshot(path) == before and wage_of(runners.load(path)) == 1
+
+
+@pytest.mark.slow
+def test_a_run_that_accepts_other_code_keeps_both_copies(work):
+    path = runners.fit("job.gin").path
+    opened_before = runners.load(path)
+    assert wage_of(opened_before) == 1
+    (work / "pay.py").write_text("WAGE = 7.0\n")
     run = runners.fit("job.gin", LONGER, accept_changes=True)
     assert (run.path, returns(run), wage_of(run), wage_of(opened_before)) == (path, [2, 14], 7, 1)
     copies = {file.read_text() for file in path.rglob("pay.py")}

@@ -8,6 +8,7 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import pytest
+import wandb
 from wandb.proto import wandb_internal_pb2
 
 import runners
@@ -15,6 +16,7 @@ from agents import ConfigError
 from runners.config.changes import without_trackers
 from runners.exporting.graph import PolicyGraph
 from runners.run.plots import plot_returns
+from runners.run.trackers import mlflow_callback, wandb_callback
 from runners.storage.folder import RunFolder
 from runners.storage.logs import Logs
 from tests.processes import outcome
@@ -111,43 +113,71 @@ def wandb_records(path):
             record = b""
 
 
-@pytest.mark.slow
-def test_a_resumed_run_is_one_run_with_every_point_in_both_trackers(tmp_path, monkeypatch):
-    monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
+def in_wandb(folder):
+    """Its records of runs, and its points."""
+    records = [r for log in folder.glob("wandb/offline-run-*/*.wandb") for r in wandb_records(log)]
+    items = ((r.history.step.num, i) for r in records for i in r.history.item)
+    points = [(i.key or i.nested_key[0], step, i.value_json) for step, i in items]
+    runs = [r.run for r in records if r.HasField("run")]
+    return runs, sorted((n, s, np.float32(v)) for n, s, v in points if n[0] != "_")
+
+
+def in_mlflow(store):
+    """Its only run, and that run's points."""
     import mlflow
 
+    client = mlflow.MlflowClient(store)
+    (run,) = client.search_runs([client.get_experiment_by_name("gimlet").experiment_id])
+    sent = (m for key in run.data.metrics for m in client.get_metric_history(run.info.run_id, key))
+    return run, sorted((m.key, m.step, np.float32(m.value)) for m in sent)
+
+
+@pytest.fixture
+def offline(tmp_path, monkeypatch):
+    folders = {f"WANDB_{name}_DIR": str(tmp_path) for name in ("CACHE", "CONFIG", "DATA")}
+    for name, value in (OFFLINE | folders).items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.chdir(tmp_path)
+    return OFFLINE | folders
+
+
+def test_each_tracker_gets_each_point_once(tmp_path, offline):
+    folder = shutil.copytree(DATA / "format3/compiled", tmp_path / "run")
+    store = f"sqlite:///{tmp_path}/mlflow.db"
+    for tracker in (wandb_callback(), mlflow_callback(tracking_uri=store)):
+        tracker.follow(RunFolder(folder))
+        tracker()
+        tracker()
+        tracker.close(finished=True)
+    wandb.teardown()
+    assert in_wandb(folder)[1] == in_mlflow(store)[1] == in_tensorboard(folder) != []
+
+
+@pytest.mark.slow
+def test_a_resumed_run_is_one_run_with_every_point_in_both_trackers(tmp_path, offline):
     folder, store = tmp_path / "run", f"sqlite:///{tmp_path}/mlflow.db"
-    env = OFFLINE | {f"WANDB_{name}_DIR": str(tmp_path) for name in ("CACHE", "CONFIG", "DATA")}
     both = "Runner.callbacks = [@wandb_callback(), @mlflow_callback()]"
     bindings = (*TINY_DQN, both, f"mlflow_callback.tracking_uri = {store!r}")
     for count in (1, 2):
         length = f"Runner.num_iterations = {count}"
-        result = train_well("cartpole.gin", folder, *bindings, length, env=env, cwd=tmp_path)
+        result = train_well("cartpole.gin", folder, *bindings, length, env=offline, cwd=tmp_path)
         assert "has failed" not in result.stderr
     expected, ours = in_tensorboard(folder), runners.load(folder).info["id"]
     assert listed(folder) == expected
     for part in ("environments", "acting", "replay", "updates", "evaluation"):
         assert part in result.stdout.splitlines()[-2]
 
-    client = mlflow.MlflowClient(store)
-    (run,) = client.search_runs([client.get_experiment_by_name("gimlet").experiment_id])
+    run, points = in_mlflow(store)
     assert (run.info.status, run.data.params["DQNAgent.min_replay_history"]) == ("FINISHED", "50")
-    assert run.data.tags["now.Runner.num_iterations"] == "2"
-    sent = (
-        m for name in run.data.metrics for m in client.get_metric_history(run.info.run_id, name)
-    )
-    assert sorted((m.key, m.step, np.float32(m.value)) for m in sent) == expected
+    assert run.data.tags["now.Runner.num_iterations"] == "2" and points == expected
 
-    records = [r for log in folder.glob("wandb/offline-run-*/*.wandb") for r in wandb_records(log)]
-    runs = [r.run for r in records if r.HasField("run")]
+    runs, points = in_wandb(folder)
     assert {each.run_id for each in runs} == {ours} and "DQNAgent.gamma" in str(runs[0].config)
-    items = ((r.history.step.num, i) for r in records for i in r.history.item)
-    points = [(i.key or i.nested_key[0], step, i.value_json) for step, i in items]
-    assert sorted((n, s, np.float32(v)) for n, s, v in points if n[0] != "_") == expected
+    assert points == expected
 
     # A tracker that fails costs nothing, and the run is the same one without it.
     broken = ("Runner.callbacks = [@mlflow_callback()]", "mlflow_callback.tracking_uri = 'no:way'")
-    result = train_well("cartpole.gin", tmp_path / "other", *TINY_DQN, *broken, env=env)
+    result = train_well("cartpole.gin", tmp_path / "other", *TINY_DQN, *broken, env=offline)
     assert result.stderr.count("mlflow_callback has failed") == 1
     assert outcome(tmp_path / "other") == outcome(folder)
     assert "already finished" in train_well("cartpole.gin", folder, *TINY_DQN).stdout
