@@ -3,8 +3,8 @@
 set -euo pipefail
 dir=$1
 shift
-for question in cartpole:squared_error mountaincar:three_steps acrobot:c51 cartpole:double; do
-    base=revisiting_rainbow/${question%:*}.gin change=${question#*:}
-    time gimlet compare --configs="DQN=$base,$change=$base+revisiting_rainbow/$change.gin" \
-        --base_dir="$dir/${question%:*}" "$@"
+for question in cartpole_squared_error mountaincar_three_steps acrobot_c51 cartpole_double; do
+    game=${question%%_*} change=${question#*_}
+    time gimlet compare --base_dir="$dir/$game" "$@" \
+        --configs="DQN=revisiting_rainbow/$game.gin,$change=revisiting_rainbow/$question.gin"
 done

@@ -262,6 +262,13 @@ def test_the_evaluation_setting_that_is_bound_later_counts():
 WHOLE_CONFIGS = [file for file in files.shipped_files() if "variants/" not in file]
 
 
+def test_every_shipped_file_but_the_variants_picks_its_environment():
+    """One that does not would silently train on the default, Pong."""
+    for name in WHOLE_CONFIGS:
+        bound = {each.parameter for each in files.read([name]).bindings}
+        assert bound & {"game_name", "create_environment_fn"}, name
+
+
 @pytest.mark.parametrize("name", slow_but_for(WHOLE_CONFIGS, "/fb.gin", "es.gin", "/pendulum.gin"))
 def test_every_shipped_config_builds_and_its_effective_config_repeats_it(name, tmp_path):
     experiment = build(name)
